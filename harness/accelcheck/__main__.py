@@ -1,0 +1,3 @@
+from accelcheck.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,60 @@
+"""What a compiler plugin implements, and what it is given and gives back."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from pathlib import Path
+
+    from accelcheck.models.base import Frames, Model
+    from accelcheck.result import Check
+    from accelcheck.streams.graph import StreamGraph
+    from accelcheck.targets import Target
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    target: Target
+    folder: Path
+    """An empty folder that lives as long as the build."""
+    options: Mapping[str, Any]
+    """The keyword arguments of `compile` that are in `Backend.options`."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A compiled model. With `graph` it is simulated, with `execute` it is run, and with neither only estimated."""
+
+    graph: StreamGraph | None = None
+    execute: Callable[[Frames], Frames] | None = None
+    """Takes frames by input name and returns frames by output name."""
+    files: tuple[Path, ...] = ()
+    """Copied to `--out`."""
+    checks: tuple[Check, ...] = ()
+    """Checks that the backend made itself."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Backend(ABC):
+    name: str
+    families: tuple[str, ...]
+    """The target families that it compiles for."""
+    options: tuple[str, ...] = ()
+    """The keyword arguments of `compile` that it understands."""
+
+    def version(self) -> str:
+        """The compiler's version. Raises MissingTool, with the command that mends it, when it is not installed."""
+        return "unknown"
+
+    @abstractmethod
+    def compile(self, job: Job) -> Artifact:
+        """Raises Unsupported for a model that it cannot take, and CompilerFailure when the compiler breaks."""
+
+    def fits(self, target: Target) -> bool:
+        return target.family in self.families

@@ -1,0 +1,1 @@
+"""The golden model: what a network computes according to the ONNX and QONNX specifications."""

@@ -1,0 +1,194 @@
+"""Decides whether a frame that differs from golden equals it under one consistent choice of borderline values."""
+
+import heapq
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+
+from accelcheck.golden import operators
+from accelcheck.golden.bounds import Arithmetic, Bounded
+from accelcheck.golden.evaluate import chunks, fed
+from accelcheck.golden.quantizers import STEP_OPS, Staircase, staircase
+from accelcheck.golden.values import Array, Quantized, Value
+from accelcheck.models.base import Tolerance
+from accelcheck.models.comparison import Difference, first_difference
+from accelcheck.models.graph import Graph
+from accelcheck.models.node import Node
+
+SEARCH_LIMIT = 512
+"""Evaluations for one frame. Past this, the frame is undecided."""
+_ROUND = 32
+
+
+@dataclass(frozen=True, order=True)
+class Choice:
+    """One borderline value, put on the other side of its step."""
+
+    node: int
+    element: int
+    step: float
+    cost: float = field(compare=False)
+    """Low where the value is close to the step, beside its bound. Real errors are far below their bounds."""
+
+
+@dataclass
+class Trial:
+    """One frame, evaluated under some choices."""
+
+    frame: int
+    choices: tuple[Choice, ...] = ()
+    difference: Difference | None = None
+    moved: bool = False
+    """Whether a borderline value followed the device's own."""
+    open: list[Choice] = field(default_factory=list)
+    complete: bool = True
+    """False where `open` leaves some choices out."""
+
+
+class Judge:
+    """Evaluates frames with error bounds, against tensors that a device gave."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        feeds: Mapping[str, Array],
+        observed: Mapping[str, Array],
+        codes: Collection[str],
+        tolerance: Tolerance | None,
+    ) -> None:
+        self.graph, self.feeds, self.observed, self.codes, self.tolerance = graph, feeds, observed, codes, tolerance
+        self.nodes = graph.between(feeds, list(observed))
+        floats = [tensor.dtype for tensor in graph.tensors.values() if tensor.dtype.kind == "f"]
+        coarsest = min(floats, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float32))
+        self.rules = Arithmetic(coarsest, integer_sums=bool(codes))
+        self.constants = {
+            name: self.rules.given(graph.constants[name])
+            for name in {name for node in self.nodes for name in node.inputs} | set(observed)
+            if name in graph.constants
+        }
+        self.witnesses = dict(filter(None, map(self._witness, observed)))
+
+    def _witness(self, name: str) -> tuple[str, Array] | None:
+        """The quantizer output that an observed tensor shows element by element, and the device's values for it."""
+        values = self.observed[name].astype(np.float64)
+        tensor = self.graph.tensors[name]
+        if name in self.codes and tensor.quantized:
+            values = values.reshape(-1, *tensor.shape[self.graph.rowwise :]) * tensor.quantized.scale
+        while (node := self.graph.producers.get(name)) and node in self.nodes:
+            if node.op in STEP_OPS:
+                return name, values
+            source, made = self.graph.tensors.get(node.inputs[0]), self.graph.tensors[name]
+            if source is None or len(self.graph.consumers(source.name)) > 1:
+                break
+            values = values.reshape(-1, *made.shape[self.graph.rowwise :])
+            if node.op == "Transpose" and self.graph.rowwise:
+                values = values.transpose(np.argsort(node.attributes["perm"]))
+            elif node.op == "DequantizeLinear" and made.quantized:
+                values = np.rint(values / made.quantized.scale) + made.quantized.zero_point
+            elif node.op not in ("View", "Clip", "Relu", "Cast"):
+                break
+            name = source.name
+        return None
+
+    def run(self, trials: Sequence[Trial]) -> None:
+        with np.errstate(all="ignore"):
+            for chunk in chunks(self.graph, len(trials)):
+                self._run(trials[chunk])
+
+    def _run(self, trials: Sequence[Trial]) -> None:
+        frames = [trial.frame for trial in trials]
+        values = self.constants | {
+            name: self.rules.given(fed(self.graph, name, array[frames], name in self.codes))
+            for name, array in self.feeds.items()
+        }
+        for index, node in enumerate(self.nodes):
+            inputs = [values.get(name) for name in node.inputs]
+            exact: list[Value | None] = [x and (x.value if isinstance(x.value, Quantized) else x.centre) for x in inputs]
+            if (stairs := staircase(node, exact)) is not None:
+                assert inputs[0] is not None
+                values[node.outputs[0]] = self.rules.given(self._quantize(index, node, stairs, inputs[0], trials))
+            else:
+                outputs = operators.apply(node, exact)
+                radii = self.rules.radii(node, inputs, outputs)
+                values.update(zip(node.outputs, map(Bounded, outputs, radii), strict=True))
+        for name in (name for name in self.graph.tensors if name in self.observed):
+            self._compare(name, values[name], trials)
+
+    def _quantize(self, index: int, node: Node, stairs: Staircase, x: Bounded, trials: Sequence[Trial]) -> Value:
+        position, radius = self.rules.position(stairs, x)
+        steps, low, high = (np.array(stairs.step(position + side * radius), np.float64) for side in (0, -1, 1))
+        if (witness := self.witnesses.get(node.outputs[0])) is not None:
+            claimed = stairs.unwrap(witness[[trial.frame for trial in trials]].reshape(steps.shape))
+            # A bipolar quantizer has no step at zero, so between its ends only a real step may be taken.
+            allowed = (claimed == low) | (claimed == high) | ((low < claimed) & (claimed < high) & (high - low > 2))
+            allowed |= claimed == steps
+            chosen = np.where(allowed, claimed, steps)
+            for trial, moved in zip(trials, (chosen != steps).reshape(len(trials), -1).any(1), strict=True):
+                trial.moved |= bool(moved)
+            return stairs.wrap(chosen)
+        if np.any(low < high):
+            cost = 0.1 + sum(
+                (stairs.step(position - radius / share) == stairs.step(position + radius / share)) * weight
+                for share, weight in ((4, 8.0), (16, 2.0), (64, 0.5), (256, 0.2))
+            )
+            rows = (np.ascontiguousarray(each).reshape(len(trials), -1) for each in (steps, low, high, cost))
+            steps = np.stack([_choose(index, *each) for each in zip(trials, *rows, strict=True)]).reshape(steps.shape)
+        return stairs.wrap(steps)
+
+    def _compare(self, name: str, golden: Bounded, trials: Sequence[Trial]) -> None:
+        got = self.observed[name][[trial.frame for trial in trials]]
+        as_codes = name in self.codes and isinstance(golden.value, Quantized)
+        expected = golden.value.codes if as_codes and isinstance(golden.value, Quantized) else golden.centre
+        allowed: Array = np.zeros(())
+        if not as_codes and self.graph.tensors[name].dtype.kind == "f":
+            allowed = self.tolerance.around(expected) if self.tolerance else np.nan_to_num(golden.radius, posinf=0.0)
+        expected, allowed = (
+            np.broadcast_to(np.broadcast_to(each, expected.shape).reshape(-1, *got.shape[1:]), got.shape)
+            for each in (expected, allowed)
+        )
+        for row, trial in enumerate(trials):
+            label = self.graph.label(name)
+            trial.difference = trial.difference or first_difference(label, got[row], expected[row], allowed[row])
+
+    def search(self, first: Trial) -> bool | None:
+        """True if some choice explains the frame, False if none can, and None if the limit came first."""
+        order, spent, complete = count(), 0, True
+        waiting: list[tuple[float, int, tuple[Choice, ...]]] = []
+        trials = [first]
+        while trials:
+            if any(trial.difference is None for trial in trials):
+                return True
+            for trial in trials:
+                complete &= trial.complete
+                base = sum(choice.cost for choice in trial.choices)
+                for choice in trial.open:
+                    heapq.heappush(waiting, (base + choice.cost, next(order), (*trial.choices, choice)))
+            if waiting and spent >= SEARCH_LIMIT:
+                return None
+            trials = [Trial(first.frame, heapq.heappop(waiting)[2]) for _ in range(min(len(waiting), _ROUND))]
+            spent += len(trials)
+            self.run(trials)
+        return False if complete else None
+
+
+def _choose(index: int, trial: Trial, steps: Array, low: Array, high: Array, cost: Array) -> Array:
+    """Apply a trial's choices at one quantizer, and note those still open. Taken in order, each set arises once."""
+    last = (trial.choices[-1].node, trial.choices[-1].element) if trial.choices else (-1, -1)
+    if index >= last[0]:
+        elements = np.flatnonzero(low < high)
+        elements = elements[elements > last[1]] if index == last[0] else elements
+        trial.complete &= len(elements) <= SEARCH_LIMIT and not np.any(high[elements] - low[elements] > 2)
+        for element in elements[np.argsort(cost[elements], kind="stable")[:SEARCH_LIMIT]].tolist():
+            here = steps[element]
+            others = {low[element], high[element]} if high[element] - low[element] <= 2 else {here - 1, here + 1}
+            trial.open += [
+                Choice(index, element, float(step), float(cost[element]))
+                for step in sorted(others - {here})
+                if low[element] <= step <= high[element]
+            ]
+    for choice in trial.choices:
+        if choice.node == index:
+            steps[choice.element] = choice.step
+    return steps

@@ -1,0 +1,60 @@
+"""Runs a graph, or a part of one, over many frames."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from accelcheck.golden import operators
+from accelcheck.golden.values import Array, Quantized, Value, code_type, real
+from accelcheck.models.graph import Graph
+
+# Tensors of about this many elements stay in the processor's cache, and bound the memory for any number of frames.
+_CHUNK_ELEMENTS = 1 << 18
+
+
+def chunks(graph: Graph, count: int) -> Iterator[slice]:
+    largest = max(math.prod(tensor.frame_shape) for tensor in graph.tensors.values())
+    size = max(1, _CHUNK_ELEMENTS // max(1, largest)) if graph.rowwise else 1
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def fed(graph: Graph, name: str, frames: Array, as_codes: bool) -> Value:
+    """Frames of one tensor, as the graph's nodes take them."""
+    tensor = graph.tensors[name]
+    frames = frames.reshape((-1, *tensor.frame_shape) if graph.rowwise else tensor.shape)
+    if tensor.quantized is None:
+        return frames.astype(tensor.dtype, copy=False)
+    codes = frames if as_codes else frames / tensor.quantized.scale
+    # A faulty device can give codes outside the tensor's range; they must not be rounded into it.
+    peak = max(tensor.quantized.peak, int(np.abs(codes).max()))
+    return Quantized(codes.astype(code_type(peak)), tensor.quantized.scale, -peak, peak, tensor.quantized.zero_point)
+
+
+def evaluate(
+    graph: Graph, feeds: Mapping[str, Array], wanted: Sequence[str], codes: Collection[str] = ()
+) -> dict[str, Array]:
+    """Frames of the `wanted` tensors. Those named in `codes`, fed or wanted, are exchanged as their integers."""
+    nodes = graph.between(feeds, wanted)
+    count = len(next(iter(feeds.values())))
+    last_use = {name: node for node in nodes for name in node.inputs if name in graph.tensors and name not in wanted}
+    tensors = {name: graph.tensors[name] for name in wanted}
+    results = {
+        name: np.empty((count, *tensor.frame_shape), tensor.code_dtype if name in codes else tensor.dtype)
+        for name, tensor in tensors.items()
+    }
+    with np.errstate(all="ignore"):
+        for chunk in chunks(graph, count):
+            values = {name: fed(graph, name, frames[chunk], name in codes) for name, frames in feeds.items()}
+            for node in nodes:
+                inputs = [values.get(name, graph.constants.get(name)) for name in node.inputs]
+                values.update(zip(node.outputs, operators.apply(node, inputs), strict=True))
+                for name in node.inputs:
+                    if last_use.get(name) is node:
+                        values.pop(name, None)
+            for name, tensor in tensors.items():
+                value = values.get(name, graph.constants.get(name))
+                assert value is not None
+                array = value.codes if name in codes and isinstance(value, Quantized) else real(value)
+                results[name][chunk] = array.reshape(-1, *tensor.frame_shape)
+    return results

@@ -1,0 +1,132 @@
+"""Operators on quantized values that give quantized values, with no rounding. Each rule returns None to decline."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from accelcheck.golden import windows
+from accelcheck.golden.quantizers import integer_span
+from accelcheck.golden.values import Array, Quantized, Value, aligned, along, code_type, compact, real
+from accelcheck.models.node import Node
+
+
+def apply(node: Node, inputs: Sequence[Value | None]) -> Quantized | None:
+    if node.op == "DequantizeLinear":
+        return _dequantize(node, *(None if x is None else real(x) for x in inputs))
+    if node.op in _RULES and len(node.outputs) == 1 and all(isinstance(x, Quantized) for x in inputs):
+        return _RULES[node.op](node, *inputs)
+    return None
+
+
+def _dequantize(node: Node, *inputs: Array | None) -> Quantized | None:
+    x, scale, zero = (*inputs, None)[:3]
+    assert x is not None
+    assert scale is not None
+    span = integer_span(x.dtype)
+    if span is None or node.attributes.get("block_size"):
+        return None
+    axis = node.attributes.get("axis", 1)
+    zero = np.zeros(()) if zero is None else along(zero, axis, x.ndim).astype(np.float64)
+    low, high = span[0] - int(zero.max()), span[1] - int(zero.min())
+    kind = code_type(max(-low, high))
+    codes = np.asarray(x.astype(kind) - zero.astype(kind))
+    return Quantized(codes, along(scale, axis, x.ndim).astype(np.float64), low, high, zero)
+
+
+def _scale(x: Quantized) -> Array:
+    return compact(aligned(x.scale, len(x.shape)))
+
+
+@lru_cache(maxsize=32)
+def _prepared(weights: Quantized, summed: tuple[int, ...], peak: int) -> tuple[Array, int]:
+    """The weights in a type that sums them exactly against inputs up to `peak`, and the bound on such a sum."""
+    bound = int(np.abs(weights.codes).sum(summed, dtype=np.float64).max()) * peak
+    if bound >= 1 << 63:
+        raise ValueError("its sums need more than 64 bits")
+    return weights.codes.astype(code_type(bound), copy=False), bound
+
+
+def _matmul(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
+    x_scale, weight_scale = _scale(x), _scale(weights)
+    if len(weights.shape) != 2 or x_scale.shape[-1] != 1 or weight_scale.shape[0] != 1:
+        return None
+    matrix, bound = _prepared(weights, (0,), x.peak)
+    return Quantized(x.codes.astype(matrix.dtype, copy=False) @ matrix, x_scale * weight_scale[0], -bound, bound)
+
+
+def _conv(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
+    groups, rank, filters = node.attributes.get("group", 1), len(x.shape), weights.shape[0]
+    x_scale, weight_scale = _scale(x), _scale(weights)
+    if x_scale.size != x_scale.shape[1] or weight_scale.size != weight_scale.shape[0]:
+        return None
+    by_group = np.broadcast_to(x_scale.ravel(), x.shape[1]).reshape(groups, -1)
+    if np.any(by_group != by_group[:, :1]):
+        return None
+    kernel, bound = _prepared(weights, tuple(range(1, rank)), x.peak)
+    scale = np.repeat(by_group[:, 0], filters // groups) * weight_scale.ravel()
+    sums = windows.conv(node, x.codes.astype(kernel.dtype, copy=False), kernel)
+    return Quantized(sums, compact(along(scale, 1, rank)), -bound, bound)
+
+
+def _moved(x: Quantized, move: Callable[[Array], Array], shape: tuple[int, ...]) -> Quantized:
+    def follow(array: Array) -> Array:
+        return array.reshape(()) if array.size == 1 else compact(move(np.broadcast_to(array, shape)))
+
+    return replace(x, codes=move(x.codes), scale=follow(x.scale), zero_point=follow(x.zero_point))
+
+
+def _view(node: Node, x: Quantized) -> Quantized:
+    shape = node.attributes["shape"]
+    return _moved(x, lambda array: array.reshape(shape), (1, *x.shape[1:]) if shape[:1] == (-1,) else x.shape)
+
+
+def _transpose(node: Node, x: Quantized) -> Quantized:
+    def move(array: Array) -> Array:
+        return aligned(array, len(x.shape)).transpose(node.attributes.get("perm"))
+
+    return replace(x, codes=move(x.codes), scale=move(x.scale), zero_point=move(x.zero_point))
+
+
+def _relu(node: Node, x: Quantized) -> Quantized | None:
+    return replace(x, codes=np.maximum(x.codes, 0), low=0) if np.all(x.scale > 0) else None
+
+
+def _max_pool(node: Node, x: Quantized) -> Quantized | None:
+    if np.any(x.scale <= 0) or any(size != 1 for size in _scale(x).shape[2:]):
+        return None
+    spatial = tuple(range(2, len(x.shape)))
+    codes = windows.max_pool(node, x.codes) if node.op == "MaxPool" else x.codes.max(spatial, keepdims=True)
+    zero_point = compact(aligned(x.zero_point, len(x.shape)))
+    return Quantized(codes, _scale(x), x.low, x.high, zero_point if zero_point.size == zero_point.shape[1] else np.zeros(()))
+
+
+def _add(node: Node, a: Quantized, b: Quantized) -> Quantized | None:
+    if np.any(a.scale != b.scale):
+        return None
+    low, high = a.low + b.low, a.high + b.high
+    kind = code_type(max(-low, high, a.peak, b.peak))
+    return Quantized(a.codes.astype(kind, copy=False) + b.codes.astype(kind, copy=False), a.scale, low, high)
+
+
+def _concat(node: Node, *parts: Quantized) -> Quantized:
+    axis = node.attributes["axis"] % len(parts[0].shape)
+    scales = [_scale(x) for x in parts]
+    rows = 1 if axis and all(scale.shape[0] == 1 for scale in scales) else None
+    spread = [np.broadcast_to(scale, x.shape)[:rows] for scale, x in zip(scales, parts, strict=True)]
+    codes = np.concatenate([x.codes for x in parts], axis)
+    return Quantized(codes, compact(np.concatenate(spread, axis)), min(x.low for x in parts), max(x.high for x in parts))
+
+
+_RULES: dict[str, Callable[..., Quantized | None]] = {
+    "MatMul": _matmul,
+    "Conv": _conv,
+    "View": _view,
+    "Transpose": _transpose,
+    "Relu": _relu,
+    "MaxPool": _max_pool,
+    "GlobalMaxPool": _max_pool,
+    "Add": _add,
+    "Concat": _concat,
+}

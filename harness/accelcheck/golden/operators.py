@@ -1,0 +1,92 @@
+"""Evaluates one node: in exact integers where it can, else by our own kernel, else by onnx's reference evaluator."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from accelcheck.golden import exact, windows
+from accelcheck.golden.quantizers import staircase
+from accelcheck.golden.values import Array, Value, along, real
+from accelcheck.models.node import Node
+
+
+def apply(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
+    if (steps := staircase(node, inputs)) is not None:
+        assert inputs[0] is not None
+        return [steps(real(inputs[0]))]
+    if (result := exact.apply(node, inputs)) is not None:
+        return [result]
+    return list(apply_real(node, [None if x is None else real(x) for x in inputs]))
+
+
+def apply_real(node: Node, arrays: Sequence[Array | None]) -> list[Array]:
+    # Values that come from exact integers are float64, and stay so.
+    if any(x is not None and x.dtype == np.float64 for x in arrays):
+        arrays = [x.astype(np.float64, copy=False) if x is not None and x.dtype.kind == "f" else x for x in arrays]
+    if node.op in KERNELS and len(node.outputs) == 1:
+        return [np.asarray(KERNELS[node.op](node, *arrays))]
+    feeds = {name: x for name, x in zip(node.inputs, arrays, strict=True) if name}
+    return [np.asarray(x) for x in _reference(node).run(list(node.outputs), feeds)]
+
+
+@lru_cache(maxsize=1024)
+def _reference(node: Node) -> Any:
+    from onnx.reference import ReferenceEvaluator  # Slow to import, and many models never need it.
+
+    return ReferenceEvaluator(node.proto, opsets={"": node.opset, node.proto.domain: node.opset})
+
+
+def _divide(node: Node, a: Array, b: Array) -> Array:
+    # ONNX's integer division rounds toward zero.
+    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
+
+
+def _batch_norm(node: Node, x: Array, *parameters: Array) -> Array:
+    # The reference uses the batch's own statistics in old opsets, whenever `momentum` is set.
+    gain, bias, mean, variance = (along(p, 1, x.ndim) if p.ndim == 1 else p for p in parameters)
+    return (x - mean) / np.sqrt(variance + node.attributes.get("epsilon", 1e-5)) * gain + bias
+
+
+def softmax_axes(node: Node, rank: int) -> tuple[int, ...]:
+    """Before opset 13, softmax spans every axis from `axis` on."""
+    if node.opset >= 13:
+        return (node.attributes.get("axis", -1) % rank,)
+    return tuple(range(node.attributes.get("axis", 1) % rank, rank))
+
+
+def _softmax(node: Node, x: Array) -> Array:
+    axes = softmax_axes(node, x.ndim)
+    shifted = x - x.max(axes, keepdims=True)
+    powers = np.exp(shifted)
+    total = powers.sum(axes, keepdims=True)
+    return powers / total if node.op == "Softmax" else shifted - np.log(total)
+
+
+def _clip(node: Node, x: Array, low: Array | None = None, high: Array | None = None) -> Array:
+    low, high = node.attributes.get("min", low), node.attributes.get("max", high)
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
+
+
+KERNELS: dict[str, Callable[..., Array]] = {
+    "Add": lambda node, a, b: a + b,
+    "Sub": lambda node, a, b: a - b,
+    "Mul": lambda node, a, b: a * b,
+    "Div": _divide,
+    "Relu": lambda node, x: np.maximum(x, x.dtype.type(0)),
+    "Clip": _clip,
+    "MatMul": lambda node, a, b: a @ b,
+    "Conv": windows.conv,
+    "MaxPool": windows.max_pool,
+    "AveragePool": windows.average_pool,
+    "GlobalMaxPool": lambda node, x: x.max(tuple(range(2, x.ndim)), keepdims=True),
+    "GlobalAveragePool": lambda node, x: x.sum(tuple(range(2, x.ndim)), keepdims=True) / math.prod(x.shape[2:]),
+    "BatchNormalization": _batch_norm,
+    "Softmax": _softmax,
+    "LogSoftmax": _softmax,
+    "Transpose": lambda node, x: x.transpose(node.attributes.get("perm")),
+    "View": lambda node, x: x.reshape(node.attributes["shape"]),
+}

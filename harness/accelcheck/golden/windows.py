@@ -1,0 +1,99 @@
+"""Convolution and pooling. onnx's reference versions are slow, and misplace some pooling windows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from accelcheck.golden.values import Array
+from accelcheck.models.node import Node
+
+
+@dataclass(frozen=True)
+class _Axis:
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    outputs: int
+
+    @property
+    def overhang(self) -> int:
+        """How far the last window reaches past the padding, under ceil_mode."""
+        end = (self.outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+        return max(0, end - self.before - self.size - self.after)
+
+
+def _axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[_Axis]:
+    rank, get = len(sizes), node.attributes.get
+    if len(kernel) != rank:
+        raise ValueError(f"a kernel of {len(kernel)} axes does not fit an input of {rank} spatial axes")
+    pads, auto = get("pads") or [0] * 2 * rank, get("auto_pad", "NOTSET")
+    strides, dilations = get("strides") or [1] * rank, get("dilations") or [1] * rank
+    axes = []
+    for i, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+        reach = (kernel[i] - 1) * dilations[i] + 1
+        before, after = (pads[i], pads[i + rank]) if auto == "NOTSET" else (0, 0)
+        if auto.startswith("SAME"):
+            total = max(0, (math.ceil(size / stride) - 1) * stride + reach - size)
+            before = total // 2 if auto == "SAME_UPPER" else total - total // 2
+            after = total - before
+        room = size + before + after - reach
+        outputs = room // stride + 1
+        # ceil_mode adds a last window, unless that would start past the input.
+        if get("ceil_mode") and auto == "NOTSET":
+            outputs = math.ceil(room / stride) + 1
+            outputs -= (outputs - 1) * stride >= size + before
+        if outputs < 1:
+            raise ValueError(f"a window of {reach} does not fit an axis of {size}")
+        axes.append(_Axis(size, kernel[i], stride, dilations[i], before, after, outputs))
+    return axes
+
+
+def _padded(x: Array, axes: Sequence[_Axis], fill: float, first: int) -> Array:
+    widths = [(0, 0)] * x.ndim
+    widths[first : first + len(axes)] = [(axis.before, axis.after + axis.overhang) for axis in axes]
+    return np.pad(x, widths, constant_values=fill) if np.any(widths) else x
+
+
+def _taps(padded: Array, axes: Sequence[_Axis], first: int) -> Iterator[Array]:
+    """For each kernel position, the element that every window has there."""
+    for position in np.ndindex(*(axis.kernel for axis in axes)):
+        starts = [k * axis.dilation for k, axis in zip(position, axes, strict=True)]
+        spans = [slice(s, s + (a.outputs - 1) * a.stride + 1, a.stride) for s, a in zip(starts, axes, strict=True)]
+        yield padded[(slice(None),) * first + tuple(spans)]
+
+
+def conv(node: Node, x: Array, weights: Array) -> Array:
+    groups, (filters, depth) = node.attributes.get("group", 1), weights.shape[:2]
+    if x.shape[1] != groups * depth or filters % groups:
+        raise ValueError(f"weights of shape {weights.shape} in {groups} groups do not fit {x.shape[1]} channels")
+    axes = _axes(node, x.shape[2:], weights.shape[2:])
+    # With channels last, gathering the windows copies long runs.
+    taps = list(_taps(_padded(np.ascontiguousarray(np.moveaxis(x, 1, -1)), axes, 0, 1), axes, 1))
+    if depth == 1 and filters == groups:
+        columns = weights.reshape(filters, -1).T
+        return np.moveaxis(reduce(np.add, (tap * w for tap, w in zip(taps, columns, strict=True))), -1, 1)
+    windows = np.stack([tap.reshape(*tap.shape[:-1], groups, depth) for tap in taps], axis=-2)
+    rows = windows.reshape(-1, groups, len(taps) * depth).transpose(1, 0, 2)
+    matrix = np.moveaxis(weights, 1, -1).reshape(groups, filters // groups, -1).transpose(0, 2, 1)
+    return np.moveaxis((rows @ matrix).transpose(1, 0, 2).reshape(*taps[0].shape[:-1], filters), -1, 1)
+
+
+def max_pool(node: Node, x: Array) -> Array:
+    axes = _axes(node, x.shape[2:], node.attributes["kernel_shape"])
+    lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
+    return reduce(np.maximum, _taps(_padded(x, axes, lowest, 2), axes, 2))
+
+
+def average_pool(node: Node, x: Array) -> Array:
+    axes = _axes(node, x.shape[2:], node.attributes["kernel_shape"])
+    counted = np.ones(x.shape[2:], x.dtype)
+    pads_count = node.attributes.get("count_include_pad", 0)
+    counted = np.pad(counted, [(axis.before, axis.after) for axis in axes], constant_values=pads_count)
+    counted = np.pad(counted, [(0, axis.overhang) for axis in axes])
+    return reduce(np.add, _taps(_padded(x, axes, 0, 2), axes, 2)) / reduce(np.add, _taps(counted, axes, 0))

@@ -1,0 +1,1 @@
+"""Models: loading them, the built-in ones, and their input frames."""

@@ -1,0 +1,102 @@
+"""The outcome of comparing frames, and the words for it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Outcome = Literal["close", "borderline", "undecided", "wrong"]
+MOST_UNDECIDED = 0.01
+
+
+@dataclass(frozen=True)
+class Difference:
+    tensor: str
+    position: tuple[int, ...]
+    got: float
+    expected: float
+    allowed: float
+    largest: float
+    """The largest error in this frame of this tensor."""
+
+    def __str__(self) -> str:
+        bound = f" ± {self.allowed:.3g}" if self.allowed else ""
+        got, expected = (f"{x:.9g}" if x != x // 1 or abs(x) > 1e19 else f"{int(x)}" for x in (self.got, self.expected))
+        return f"{self.tensor} at {list(self.position)}: got {got}, expected {expected}{bound}"
+
+
+def _same(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
+    return (got == expected) | ((got != got) & (expected != expected))
+
+
+def unequal_frames(observed: Mapping[str, NDArray[Any]], expected: Mapping[str, NDArray[Any]]) -> NDArray[np.intp]:
+    differs = [~_same(got, expected[name]).reshape(len(got), -1).all(1) for name, got in observed.items()]
+    return np.flatnonzero(np.any(differs, axis=0))
+
+
+def first_difference(
+    tensor: str, got: NDArray[Any], expected: NDArray[Any], allowed: NDArray[Any]
+) -> Difference | None:
+    """The first element of one frame that is further from `expected` than `allowed`."""
+    with np.errstate(invalid="ignore"):
+        error = np.abs(got.astype(np.float64) - expected.astype(np.float64))
+    same = _same(got, expected)
+    wrong = ~(same | ((error <= allowed) & (allowed > 0) & np.isfinite(error)))
+    if not wrong.any():
+        return None
+    at = tuple(int(i) for i in np.argwhere(np.atleast_1d(wrong))[0])[: wrong.ndim]
+    bound = float(np.broadcast_to(allowed, wrong.shape)[at])
+    return Difference(tensor, at, got[at].item(), expected[at].item(), bound, float(np.where(same, 0, error).max()))
+
+
+@dataclass
+class Comparison:
+    frames: int
+    counts: Counter[Outcome] = field(default_factory=Counter)
+    """Frames that are not exact, by outcome."""
+    first: dict[Outcome, tuple[int, Difference]] = field(default_factory=dict)
+    largest_error: float = 0.0
+    shape_error: str = ""
+
+    def add(self, frame: int, outcome: Outcome, difference: Difference | None) -> None:
+        self.counts[outcome] += 1
+        if difference and outcome in ("wrong", "undecided"):
+            self.first.setdefault(outcome, (frame, difference))
+            self.largest_error = float(np.maximum(self.largest_error, difference.largest))
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.shape_error or self.counts["wrong"] or self.counts["undecided"] > MOST_UNDECIDED * self.frames)
+
+    @property
+    def first_failure(self) -> tuple[int, Difference] | None:
+        return (self.first.get("wrong") or self.first.get("undecided")) if self.failed else None
+
+    def __str__(self) -> str:
+        if self.shape_error:
+            return self.shape_error
+        if not self.first_failure:
+            words = {"close": "within tolerance", "borderline": "borderline", "undecided": "undecided"}
+            others = [f", {self.counts[kind]} {word}" for kind, word in words.items() if self.counts[kind]]  # type: ignore[index]
+            return f"{self.frames - self.counts.total()} of {self.frames} frames exact{''.join(others)}"
+        frame, difference = self.first_failure
+        differing, undecided = self.counts["wrong"] + self.counts["undecided"], self.counts["undecided"]
+        text = f"{differing} of {self.frames} frames differ. First: frame {frame}, {difference}."
+        if undecided:
+            text += f" For {undecided}, the search over borderline values reached its limit (undecided)."
+        if isinstance(difference.got, float) and np.isfinite(self.largest_error):
+            text += f" atol={self.largest_error * 1.01:.3g} would have passed."
+        return text
+
+
+def shape_mismatch(observed: Mapping[str, NDArray[Any]], expected: Mapping[str, NDArray[Any]]) -> Comparison | None:
+    """Checked before any value, because broadcasting would hide a wrong shape."""
+    for name, array in expected.items():
+        if name not in observed:
+            return Comparison(len(array), shape_error=f"the output {name!r} is missing")
+        if observed[name].shape != array.shape:
+            return Comparison(len(array), shape_error=f"{name!r} has shape {observed[name].shape}, not {array.shape}")
+    return None

@@ -1,0 +1,109 @@
+"""Arrays of frames as users give them, checked against what a model or design takes."""
+
+import math
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput, unknown
+
+Frames = Mapping[str, NDArray[Any]]
+"""Arrays by tensor name, with one frame for each index of the first axis."""
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output."""
+
+    name: str
+    frame_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    values: DataType | None = None
+    """The values that it may hold, where that is narrower than `dtype`."""
+
+
+def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            return dict(loaded)
+    except OSError as error:
+        raise BadInput(f"unable to read {path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, MemoryError):
+        raise BadInput(f"unable to read {path}: it is not a whole .npy or .npz file of numbers") from None
+
+
+def by_name(given: Any, names: Sequence[str], what: str) -> tuple[dict[str, NDArray[Any]], str]:
+    """Arrays for `names` from an array, a dict or a file, and how messages should call their source."""
+    if isinstance(given, str | Path):
+        given, what = read_arrays(Path(given)), str(given)
+    if not isinstance(given, Mapping) or len(given) == len(names) == 1:
+        if len(names) != 1:
+            raise BadInput(f"{what}: give an array for each of {', '.join(names)}, in a dict or an .npz file")
+        given = {names[0]: next(iter(given.values())) if isinstance(given, Mapping) else given}
+    for name in given:
+        if name not in names:
+            raise BadInput(f"{what}: {unknown('array', name, names)}")
+    arrays = {}
+    for name in names:
+        if name not in given:
+            raise BadInput(f"{what}: there is no array named {name!r}")
+        arrays[name] = array = np.asarray(given[name])
+        if array.dtype.kind not in "fiubV" or array.dtype.names:
+            raise BadInput(f"{what}: {name!r} holds {array.dtype}, not real numbers")
+        if array.ndim == 0 or array.size == 0:
+            raise BadInput(f"{what}: {name!r} has shape {array.shape}, which holds no frame")
+    if len({len(array) for array in arrays.values()}) > 1:
+        raise BadInput(f"{what}: the arrays differ in their number of frames")
+    return arrays, what
+
+
+def as_frames(given: Any, ports: Sequence[Port], what: str) -> dict[str, NDArray[Any]]:
+    arrays, what = by_name(given, [port.name for port in ports], what)
+    return {port.name: converted(shaped(arrays[port.name], port, what), port, what) for port in ports}
+
+
+def shaped(array: NDArray[Any], port: Port, what: str) -> NDArray[Any]:
+    """Frames may be flattened, or have more or fewer axes of length 1. Any other shape could be a wrong layout."""
+    given, wanted = ([size for size in shape if size != 1] for shape in (array.shape[1:], port.frame_shape))
+    if given not in (wanted, [math.prod(wanted)]):
+        needed = ", ".join(["frames", *map(str, port.frame_shape)])
+        raise BadInput(f"{what}: shape {array.shape} does not fit {port.name!r}, which needs ({needed})")
+    return array.reshape(len(array), *port.frame_shape)
+
+
+def converted(array: NDArray[Any], port: Port, what: str) -> NDArray[Any]:
+    def refuse(wrong: NDArray[np.bool_], reason: str) -> None:
+        if wrong.any():
+            at = tuple(np.argwhere(wrong)[0])
+            raise BadInput(f"{what}: frame {at[0]} holds {array[at]}, {reason}")
+
+    with np.errstate(all="ignore"):
+        result = array.astype(port.dtype, copy=False)
+    if array.dtype.kind == "f" or port.dtype.kind == "f":
+        refuse(~np.isfinite(result if port.dtype.kind == "f" else array), "which is not a finite number")
+    if port.dtype.kind != "f" and result is not array:
+        refuse(result != array, f"which is not a value of {port.name!r} ({port.values.name if port.values else port.dtype})")
+    if kind := port.values:
+        codes = result if kind.scale == 1 else result / kind.scale
+        wrong = (codes < kind.min) | (codes > kind.max) | (codes % 1 != 0) | (kind.bipolar & (codes == 0))
+        refuse(wrong, f"which is not a value of {port.name!r} ({kind.name})")
+    return result
+
+
+def random_values(port: Port, count: int, rng: np.random.Generator) -> NDArray[Any]:
+    """Uniform frames over the port's `values`."""
+    kind, shape = port.values, (count, *port.frame_shape)
+    assert kind is not None
+    if kind.bipolar:
+        return (rng.integers(0, 2, shape, np.int8) * 2 - 1).astype(port.dtype)
+    codes = rng.integers(kind.min, kind.max, shape, np.int64 if kind.signed else np.uint64, endpoint=True)
+    return (codes if kind.scale == 1 else codes * kind.scale).astype(port.dtype)

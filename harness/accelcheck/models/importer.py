@@ -1,0 +1,229 @@
+"""Turns an ONNX model, as exporters write it, into a Graph. Shapes come from evaluating it once."""
+
+import graphlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput, Unsupported
+from accelcheck.golden import operators
+from accelcheck.golden.values import Quantized, Value, code_type, is_whole, real
+from accelcheck.models.graph import Graph, Tensor
+from accelcheck.models.node import Node
+from accelcheck.models.rowwise import is_rowwise
+
+MAX_ELEMENTS = 1 << 28
+QONNX_DOMAINS = ("onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
+_QONNX_OPS = {"IntQuant": "Quant"} | {op: op for op in ("Quant", "BipolarQuant", "Trunc", "MultiThreshold")}
+_CHANNELS_LAST = "qonnx.custom_op.channels_last"
+_VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}
+
+
+def import_graph(model: onnx.ModelProto, input_types: Mapping[str, DataType]) -> Graph:
+    with np.errstate(all="ignore"):
+        return _Importer(model, input_types).graph()
+
+
+def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that a caller feeds. Old exporters list every weight as an input too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [each for each in model.graph.input if each.name not in weights]
+
+
+def _input_shape(info: onnx.ValueInfoProto) -> tuple[int, ...]:
+    if not info.type.tensor_type.HasField("shape"):
+        raise BadInput(f"input {info.name!r} has no shape")
+    sizes = [dim.dim_value for dim in info.type.tensor_type.shape.dim]
+    for axis, size in enumerate(sizes[1:], 1):
+        if size < 1:
+            raise BadInput(f"input {info.name!r} has no fixed size on axis {axis}; only the batch may be symbolic")
+    shape = tuple(max(1, size) for size in sizes)
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise BadInput(f"input {info.name!r} of shape {shape} has more than {MAX_ELEMENTS:,} elements")
+    return shape
+
+
+def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[tuple[int, onnx.NodeProto]]:
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    needs = {index: {makers[name] for name in node.input if name in makers} for index, node in enumerate(nodes)}
+    if all(max(earlier, default=-1) < index for index, earlier in needs.items()):
+        return list(enumerate(nodes))
+    try:
+        return [(index, nodes[index]) for index in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError as error:
+        raise BadInput(f"the graph has a cycle through node {nodes[error.args[1][0]].name!r}") from None
+
+
+def _attribute(attribute: onnx.AttributeProto) -> Any:
+    value = onnx.helper.get_attribute_value(attribute)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _trimmed(names: Sequence[str]) -> tuple[str, ...]:
+    kept = list(names)
+    while kept and not kept[-1]:
+        kept.pop()
+    return tuple(kept)
+
+
+class _Importer:
+    def __init__(self, model: onnx.ModelProto, input_types: Mapping[str, DataType]) -> None:
+        self.model = model
+        self.opsets = {each.domain.replace("ai.onnx", ""): each.version for each in model.opset_import}
+        self.values: dict[str, Value] = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}
+        self.dtypes: dict[str, np.dtype[Any]] = {}
+        """The declared type of each tensor that depends on an input."""
+        self.nodes: list[Node] = []
+        self.producers: dict[str, Node] = {}
+        for info in graph_inputs(model):
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
+            self.dtypes[info.name] = dtype
+            self.values[info.name] = sample = np.zeros(_input_shape(info), dtype)
+            if (kind := input_types.get(info.name)) and dtype.kind == "f":
+                codes = sample.astype(code_type(max(-kind.min, kind.max)))
+                self.values[info.name] = Quantized(codes, np.array(kind.scale), kind.min, kind.max)
+        self.inputs = tuple(self.dtypes)
+
+    def graph(self) -> Graph:
+        outputs = tuple(each.name for each in self.model.graph.output)
+        if not self.inputs or not outputs:
+            raise BadInput("the graph has no input or no output")
+        for index, proto in _in_order(self.model.graph.node):
+            node = self._read(index, proto)
+            try:
+                for part in self._split(node):
+                    self._add(part)
+            except (BadInput, MemoryError):
+                raise
+            except Exception as error:  # The reference evaluator raises many kinds.
+                raise BadInput(f"{node} cannot be evaluated: {error.__cause__ or error}") from error
+        for name in outputs:
+            if name not in self.values:
+                raise BadInput(f"nothing computes the output {name!r}")
+        names = dict.fromkeys([*self.dtypes, *outputs])
+        shapes = {name: value.shape for name, value in self.values.items()}
+        rows = {shapes[name][:1] for name in names}
+        rowwise = len(rows) == 1 and rows != {()} and all(name in self.dtypes for name in outputs)
+        rowwise = rowwise and all(is_rowwise(node, self.values, self.dtypes) for node in self.nodes)
+        nodes = tuple(map(_any_batch, self.nodes) if rowwise else self.nodes)
+        return Graph(
+            inputs=self.inputs,
+            outputs=outputs,
+            nodes=nodes,
+            tensors={name: self._tensor(name, rowwise) for name in names},
+            constants={name: value for name, value in self.values.items() if name not in self.dtypes},
+            producers=self.producers | {name: node for node in nodes for name in node.outputs},
+            rowwise=rowwise,
+        )
+
+    def _tensor(self, name: str, rowwise: bool) -> Tensor:
+        value = self.values[name]
+        frame_shape = value.shape[1:] if rowwise or value.shape[:1] == (1,) else value.shape
+        return Tensor(name, value.shape, frame_shape, self._dtype(name), value if isinstance(value, Quantized) else None)
+
+    def _dtype(self, name: str) -> np.dtype[Any]:
+        value = self.values[name]
+        return self.dtypes.get(name, np.dtype(np.float32) if isinstance(value, Quantized) else value.dtype)
+
+    def _read(self, index: int, proto: onnx.NodeProto) -> Node:
+        attributes = {each.name: _attribute(each) for each in proto.attribute}
+        name, op, domain = proto.name or f"{proto.op_type}_{index}", proto.op_type, proto.domain
+        node = Node(name, op, _trimmed(proto.input), _trimmed(proto.output), attributes, self.opsets.get("", 13), proto)
+        for missing in (each for each in node.inputs if each and each not in self.values):
+            raise BadInput(f"{node} reads {missing!r}, which nothing computes")
+        if domain in QONNX_DOMAINS and op in _QONNX_OPS:
+            return replace(node, op=_QONNX_OPS[op])
+        if domain not in ("", "ai.onnx", _CHANNELS_LAST) or not onnx.defs.has(op):
+            raise Unsupported(f"{node}: the operator {op!r} of domain {domain or 'ai.onnx'!r} is not supported")
+        return node
+
+    def _constant(self, name: str, value: Value) -> str:
+        self.values[name] = value
+        return name
+
+    def _split(self, node: Node) -> Iterator[Node]:
+        """Simpler nodes that do what `node` does. Each is evaluated before the next is made."""
+        out, get = node.outputs[0], node.attributes.get
+
+        def part(op: str, inputs: Sequence[str], output: str, **attributes: Any) -> Node:
+            return replace(node, op=op, inputs=tuple(inputs), outputs=(output,), attributes=attributes)
+
+        def view(name: str, trailing: int) -> Node:
+            return part("View", [name], f"{out}/operand", shape=self.values[name].shape + (1,) * trailing)
+
+        if node.proto.domain == _CHANNELS_LAST and not get("moved"):
+            rank = len(self.values[node.inputs[0]].shape)
+            first, last = [0, rank - 1, *range(1, rank - 1)], [0, *range(2, rank), 1]
+            moved = 2 if node.op == "Conv" else 1
+            yield from (part("Transpose", [x], f"{out}/in{i}", perm=first) for i, x in enumerate(node.inputs[:moved]))
+            inputs = [f"{out}/in{i}" for i in range(moved)] + list(node.inputs[moved:])
+            yield from self._split(part(node.op, inputs, f"{out}/first", **node.attributes, moved=True))
+            yield part("Transpose", [f"{out}/first"], out, perm=last)
+        elif node.op == "Gemm":
+            operands = list(node.inputs)
+            for i, flag in enumerate(("transA", "transB")):
+                if get(flag):
+                    yield part("Transpose", [operands[i]], f"{out}/{flag}", perm=[1, 0])
+                    operands[i] = f"{out}/{flag}"
+            factors = {key: np.array(get(key, 1), self._dtype(operands[0])) for key in ("alpha", "beta")}
+            rest = [("Mul", self._constant(f"{out}/alpha", factors["alpha"]))] if factors["alpha"] != 1 else []
+            if len(operands) == 3 and factors["beta"] != 1:
+                yield part("Mul", [operands[2], self._constant(f"{out}/beta", factors["beta"])], f"{out}/bias")
+                operands[2] = f"{out}/bias"
+            steps = [("MatMul", operands[1]), *rest, *(("Add", bias) for bias in operands[2:])]
+            source = operands[0]
+            for i, (op, operand) in enumerate(steps, 1):
+                yield part(op, [source, operand], source := out if i == len(steps) else f"{out}/{op}")
+        elif node.op == "Conv" and len(node.inputs) == 3:
+            yield part("Conv", node.inputs[:2], f"{out}/Conv", **node.attributes)
+            yield view(node.inputs[2], len(self.values[node.inputs[0]].shape) - 2)
+            yield part("Add", [f"{out}/Conv", f"{out}/operand"], out)
+        elif node.op in ("Add", "Sub", "Mul", "Div") and get("broadcast") and get("axis") is not None:
+            a, b = (len(self.values[name].shape) for name in node.inputs)
+            yield view(node.inputs[1], a - b - node.attributes["axis"] % a)
+            yield part(node.op, [node.inputs[0], f"{out}/operand"], out)
+        elif node.op in _VIEWS:
+            sample = operators.apply_real(node, [real(self.values[x]) if x else None for x in node.inputs])
+            self.values.update(zip(node.outputs[1:], sample[1:], strict=True))
+            if any(name in self.dtypes for name in node.inputs[1:]):
+                raise Unsupported(f"{node}: a shape that depends on the input's values is not supported")
+            yield part("View", node.inputs[:1], out, shape=sample[0].shape)
+        else:
+            yield node
+
+    def _add(self, node: Node) -> None:
+        if node.op in ("MatMul", "Conv") and isinstance(self.values[node.inputs[0]], Quantized):
+            node = self._with_integer_weights(node)
+        inputs = [self.values[name] if name else None for name in node.inputs]
+        varies = node.op not in ("Shape", "Size") and any(name in self.dtypes for name in node.inputs)
+        outputs = operators.apply(node, inputs)
+        floats = [dtype for name in node.inputs if name and (dtype := self._dtype(name)).kind == "f"]
+        for name, value in zip(node.outputs, outputs, strict=True):
+            dtype = np.dtype(np.float64) if isinstance(value, Quantized) else value.dtype
+            dtype = floats[0] if dtype == np.float64 and floats and node.op != "Cast" else dtype
+            self.producers[name] = node
+            # Constants are folded in the model's own type, as every compiler folds them.
+            self.values[name] = value if varies or isinstance(value, Quantized) else value.astype(dtype, copy=False)
+            if varies:
+                self.dtypes[name] = dtype
+        if varies:
+            self.nodes.append(node)
+
+    def _with_integer_weights(self, node: Node) -> Node:
+        """Streamlined models hold their quantized weights as plain whole numbers."""
+        name, weights = node.inputs[1], self.values[node.inputs[1]]
+        if name in self.dtypes or isinstance(weights, Quantized) or not is_whole(weights):
+            return node
+        exact = Quantized(weights, np.ones(()), int(weights.min()), int(weights.max()))
+        if exact.peak > 1 << 24:
+            return node
+        return replace(node, inputs=(node.inputs[0], self._constant(f"{name}/integers", exact)))
+
+
+def _any_batch(node: Node) -> Node:
+    return replace(node, attributes={"shape": (-1, *node.attributes["shape"][1:])}) if node.op == "View" else node

@@ -1,0 +1,23 @@
+"""One operator of a graph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    op: str
+    inputs: tuple[str, ...]
+    """An empty name stands for an optional input that is left out."""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+    opset: int
+    proto: onnx.NodeProto
+    """The node in the file that this one came from."""
+
+    def __str__(self) -> str:
+        return f"node {self.name!r} ({self.proto.op_type})"

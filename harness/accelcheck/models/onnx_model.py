@@ -1,0 +1,112 @@
+"""ONNX and QONNX models."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput
+from accelcheck.golden.compare import compare
+from accelcheck.golden.evaluate import evaluate
+from accelcheck.models.base import Frames, Model, Port, Tolerance
+from accelcheck.models.comparison import Comparison, shape_mismatch
+from accelcheck.models.graph import Graph
+from accelcheck.models.importer import graph_inputs, import_graph
+from accelcheck.models.stimulus import random_frames
+
+
+class OnnxModel(Model):
+    """`source` is called on first use, so that collecting many cases builds no model."""
+
+    def __init__(
+        self,
+        name: str,
+        source: Callable[[], onnx.ModelProto],
+        path: Path | None = None,
+        input_type: DataType | None = None,
+    ) -> None:
+        self.name, self.source, self.path, self.input_type = name, source, path, input_type
+
+    @property
+    def proto(self) -> onnx.ModelProto:
+        """The model as it was written. Copy it before changing it."""
+        return _prepared(self)[0]
+
+    @property
+    def graph(self) -> Graph:
+        return _prepared(self)[1]
+
+    @property
+    def inputs(self) -> list[Port]:
+        types = _prepared(self)[2]
+        return [self._port(name, types.get(name)) for name in self.graph.inputs]
+
+    @property
+    def outputs(self) -> list[Port]:
+        return [self._port(name, None) for name in self.graph.outputs]
+
+    def _port(self, name: str, values: DataType | None) -> Port:
+        tensor = self.graph.tensors[name]
+        return Port(name, tensor.frame_shape, tensor.dtype, values)
+
+    def evaluate(self, frames: Frames) -> Frames:
+        return evaluate(self.graph, frames, self.graph.outputs)
+
+    def stimulus(self, count: int, rng: np.random.Generator) -> Frames:
+        return {port.name: random_frames(self.graph, port, count, rng) for port in self.inputs}
+
+    def compare(self, frames: Frames, expected: Frames, observed: Frames, tolerance: Tolerance | None) -> Comparison:
+        return shape_mismatch(observed, expected) or compare(
+            self.graph, frames, expected, {name: observed[name] for name in expected}, tolerance=tolerance
+        )
+
+    def with_input_type(self, dtype: DataType) -> "OnnxModel":
+        return type(self)(self.name, self.source, self.path, dtype)
+
+
+# pytest keeps every case's parameters to the end, so the weights live here, not on the model.
+@lru_cache(maxsize=4)
+def _prepared(model: OnnxModel) -> tuple[onnx.ModelProto, Graph, dict[str, DataType]]:
+    proto = model.source()
+    try:
+        types = _input_types(proto, model.input_type)
+        return proto, import_graph(onnx.inliner.inline_local_functions(proto) if proto.functions else proto, types), types
+    except BadInput as error:
+        raise type(error)(f"{model.path or model.name}: {error}") from None
+    except (ValueError, TypeError, KeyError) as error:
+        raise BadInput(f"{model.path or model.name}: not a valid ONNX model: {error}") from None
+
+
+def _input_types(proto: onnx.ModelProto, given: DataType | None) -> dict[str, DataType]:
+    names = [each.name for each in graph_inputs(proto)]
+    if given:
+        return dict.fromkeys(names, given)
+    return {
+        note.tensor_name: DataType.parse(entry.value)
+        for note in proto.graph.quantization_annotation
+        for entry in note.quant_parameter_tensor_names
+        if note.tensor_name in names and entry.key == "finn_datatype"
+        if not entry.value.startswith(("FLOAT", "SCALED"))
+    }
+
+
+def read_onnx(path: Path) -> OnnxModel:
+    try:
+        proto = onnx.load(path, format="protobuf")
+    except OSError as error:
+        raise BadInput(f"unable to read {path}: {error.strerror or error}") from None
+    except DecodeError:
+        raise BadInput(f"unable to read {path}: it is not an ONNX model, or it is cut short") from None
+    except (onnx.checker.ValidationError, ValueError) as error:
+        raise BadInput(f"unable to read {path}: its external data cannot be loaded: {error}") from None
+    # The opset comes after the graph in the file, so a cut between the two still parses.
+    if not proto.graph.output or not proto.opset_import:
+        raise BadInput(f"unable to read {path}: it is not an ONNX model, or it is cut short")
+    model = OnnxModel(path.stem, lambda: proto, path)
+    _prepared(model)
+    return model

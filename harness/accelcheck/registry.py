@@ -1,0 +1,63 @@
+"""Finds the plugins, and looks up by name what they offer."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from accelcheck import hooks
+from accelcheck.errors import BadInput, choose
+from accelcheck.targets import Target, read_targets, user_target_files
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from accelcheck.backend import Backend
+
+
+@cache
+def plugins() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager("accelcheck")
+    manager.add_hookspecs(hooks)
+    manager.load_setuptools_entrypoints("accelcheck")
+    return manager
+
+
+def _oldest_first(answers: list[Any]) -> list[Any]:
+    # pluggy calls the newest plugin first; reversed, a conftest's entry replaces an installed one.
+    return [each for answer in reversed(answers) for each in answer]
+
+
+def backends() -> dict[str, Backend]:
+    return {each.name: each for each in _oldest_first(plugins().hook.accelcheck_backends())}
+
+
+def backend(name: str) -> Backend:
+    known = backends()
+    return known[choose("backend", name, known)]
+
+
+def targets() -> dict[str, Target]:
+    found: dict[str, Target] = {}
+    for entry in _oldest_first(plugins().hook.accelcheck_targets()) + user_target_files():
+        found |= {each.name: each for each in ([entry] if isinstance(entry, Target) else read_targets(Path(entry)))}
+    return found
+
+
+def target(name: str) -> Target:
+    """The target with this name or alias, or the only one in this TOML file."""
+    if name.lower().endswith(".toml"):
+        listed = read_targets(Path(name))
+        if len(listed) != 1:
+            raise BadInput(f"{name} holds {len(listed)} targets; add it to ACCELCHECK_TARGETS and name one")
+        return listed[0]
+    known = targets()
+    known = {alias: each for each in known.values() for alias in each.aliases} | known
+    return known[choose("target", name, known)]
+
+
+def axes() -> dict[str, Sequence[Any]]:
+    return {name: values for answer in reversed(plugins().hook.accelcheck_axes()) for name, values in answer.items()}

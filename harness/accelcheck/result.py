@@ -1,0 +1,70 @@
+"""Checks and the result of a case. Everything here converts to JSON, so it crosses process boundaries whole."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+Evidence = Literal["estimated", "executed", "simulated", "synthesized", "on-board"]
+Status = Literal["passed", "failed", "skipped"]
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    evidence: Evidence
+    message: str
+
+    @classmethod
+    def of(cls, name: str, passed: bool, evidence: Evidence, message: str) -> Self:
+        return cls(name, "passed" if passed else "failed", evidence, message)
+
+    @classmethod
+    def skipped(cls, name: str, reason: str) -> Self:
+        return cls(name, "skipped", "estimated", reason)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Result:
+    case: str
+    target: str | None
+    backend: str
+    model: str | None
+    seed: int
+    checks: tuple[Check, ...]
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Tables and lists for people and reporters, such as `host_nodes` and `nodes`. Builtin types only."""
+    again: str = ""
+    """The command that repeats the case."""
+
+    def check(self, name: str) -> Check | None:
+        """The check of this name. Where a test ran it several times: a failure if any, else the last."""
+        named = [each for each in self.checks if each.name == name]
+        return next((each for each in named if each.status == "failed"), named[-1] if named else None)
+
+    @property
+    def verdict(self) -> Status:
+        if any(each.status == "failed" for each in self.checks):
+            return "failed"
+        # That a model compiled says nothing about what came out.
+        verified = any(each.status == "passed" and each.name != "compile" for each in self.checks)
+        return "passed" if verified else "skipped"
+
+    @property
+    def evidence(self) -> Evidence:
+        outputs = self.check("outputs")
+        return outputs.evidence if outputs else "estimated"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, "verdict": self.verdict, "evidence": self.evidence, **asdict(self)}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        stored = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
+        return cls(**stored | {"checks": tuple(Check(**each) for each in data["checks"])})

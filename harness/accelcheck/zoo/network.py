@@ -1,0 +1,92 @@
+"""Writes seeded QONNX networks layer by layer, calibrating each on random frames so that it uses its range."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from accelcheck.golden import operators
+from accelcheck.golden.values import Array, Value, real
+from accelcheck.models.catalog import Bits
+from accelcheck.models.node import Node
+
+OPSET, IR_VERSION = 13, 8
+_DOMAIN = "qonnx.custom_op.general"
+# Activations span this many standard deviations on each side before they clip.
+_DEVIATIONS = 2.0
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A tensor, and its value on the calibration frames."""
+
+    name: str
+    sample: Value
+
+    @property
+    def channels(self) -> int:
+        return self.sample.shape[1]
+
+
+class Network:
+    def __init__(self, name: str, bits: Bits, frame_shape: tuple[int, ...], calibration_frames: int) -> None:
+        self.name, self.bits, self.frame_shape = name, bits, frame_shape
+        self.rng = np.random.default_rng(zlib.crc32(name.encode()))
+        self.nodes: list[onnx.NodeProto] = []
+        self.initializers: list[onnx.TensorProto] = []
+        self.input = Signal("input", self.rng.random((calibration_frames, *frame_shape), np.float32))
+
+    def constant(self, value: Any, dtype: type[np.generic] = np.float32) -> Signal:
+        signal = Signal(f"const_{len(self.initializers)}", np.asarray(value, dtype))
+        self.initializers.append(onnx.numpy_helper.from_array(real(signal.sample), signal.name))
+        return signal
+
+    def add(self, op: str, *inputs: Signal, **attributes: Any) -> Signal:
+        name = f"{op}_{sum(node.op_type == op for node in self.nodes)}"
+        names, output = tuple(each.name for each in inputs), f"{name}_out"
+        domain = None if onnx.defs.has(op) else _DOMAIN
+        self.nodes.append(onnx.helper.make_node(op, names, [output], name, domain=domain, **attributes))
+        node = Node(name, op, names, (output,), attributes, OPSET, self.nodes[-1])
+        if op == "Flatten":
+            node = Node(name, "View", names, (output,), {"shape": (len(real(inputs[0].sample)), -1)}, OPSET, node.proto)
+        return Signal(output, operators.apply(node, [each.sample for each in inputs])[0])
+
+    def quantize(self, x: Signal, bits: int, peak: Array | float, *, signed: bool = True, narrow: bool = False) -> Signal:
+        """Quantize so that the largest code stands for about `peak`."""
+        if bits == 1 and signed:
+            return self.add("BipolarQuant", x, self.constant(peak / 2))
+        scale = self.constant(peak / (2 ** (bits - signed) - 0.5))
+        operands = (x, scale, self.constant(0), self.constant(bits))
+        return self.add("Quant", *operands, signed=int(signed), narrow=int(narrow), rounding_mode="ROUND")
+
+    def activation(self, x: Signal) -> Signal:
+        return self.quantize(x, self.bits.activations, _DEVIATIONS)
+
+    def weights(self, shape: tuple[int, ...], output_axis: int) -> Signal:
+        """Uniform random weights, with a scale for each output channel."""
+        peaks = self.rng.uniform(0.5, 1.0, [size if axis == output_axis else 1 for axis, size in enumerate(shape)])
+        values = (self.rng.random(shape, np.float32) * 2 - 1) * peaks.astype(np.float32)
+        return self.quantize(self.constant(values), self.bits.weights, peaks, narrow=True)
+
+    def dense(self, x: Signal, outputs: int) -> Signal:
+        return self.add("MatMul", x, self.weights((x.channels, outputs), output_axis=1))
+
+    def batch_norm(self, x: Signal) -> Signal:
+        """Normalises to the calibration frames. A quarter of the gains are negative, as they are after training."""
+        sample = np.moveaxis(real(x.sample), 1, -1).reshape(-1, x.channels)
+        gain = self.rng.uniform(0.8, 1.2, x.channels) * self.rng.choice([1, 1, 1, -1], x.channels)
+        # Rounded, so that the file does not depend on the order in which this machine sums.
+        mean, variance = (np.round(each, 4) for each in (sample.mean(0), sample.var(0)))
+        parameters = (gain, self.rng.normal(0, 0.1, x.channels), mean, variance + 1e-3)
+        return self.add("BatchNormalization", x, *map(self.constant, parameters))
+
+    def finish(self, output: Signal) -> onnx.ModelProto:
+        def info(name: str, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
+            return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, *shape))
+
+        ports = [info("input", self.frame_shape)], [info(output.name, output.sample.shape[1:])]
+        graph = onnx.helper.make_graph(self.nodes, self.name, *ports, self.initializers)
+        opsets = [onnx.helper.make_opsetid("", OPSET), onnx.helper.make_opsetid(_DOMAIN, 1)]
+        return onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)

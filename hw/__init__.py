@@ -1,0 +1,1 @@
+"""SystemVerilog, C++ and templates that accelcheck hands to outside tools."""

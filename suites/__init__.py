@@ -1,0 +1,1 @@
+"""The verification suites: `pytest --pyargs accelcheck_suites`."""
