@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from accelcheck.backend import Backend as Backend
     from accelcheck.backend import Job as Job
     from accelcheck.bench import Bench as Bench
+    from accelcheck.build import Build as Build
     from accelcheck.errors import BadInput as BadInput
     from accelcheck.errors import CheckFailed as CheckFailed
     from accelcheck.errors import CompilerFailure as CompilerFailure
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "backend": ("Artifact", "Backend", "Job"),
     "bench": ("Bench",),
+    "build": ("Build",),
     "errors": ("BadInput", "CheckFailed", "CompilerFailure", "MissingTool", "ToolError", "Unsupported"),
     "hooks": ("hookimpl",),
     "models.catalog": ("load",),

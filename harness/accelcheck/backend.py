@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from accelcheck.models.base import Frames, Model
-    from accelcheck.result import Check
+    from accelcheck.result import Check, Evidence
     from accelcheck.streams.graph import StreamGraph
     from accelcheck.targets import Target
 
@@ -24,6 +24,8 @@ class Job:
     """An empty folder that lives as long as the build."""
     options: Mapping[str, Any]
     """The keyword arguments of `compile` that are in `Backend.options`."""
+    folding: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For hardware: the settings of each node, and `Defaults`, from the user's `config`, without FIFO depths."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Artifact:
     graph: StreamGraph | None = None
     execute: Callable[[Frames], Frames] | None = None
     """Takes frames by input name and returns frames by output name."""
+    evidence: Evidence = "executed"
+    """What a run of `execute` counts as."""
+    taps: Callable[[Frames], Frames] | None = None
+    """Like `execute`, but returns inner tensors of the model by name, to pin a mismatch to a layer."""
     files: tuple[Path, ...] = ()
     """Copied to `--out`."""
     checks: tuple[Check, ...] = ()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
+    from argparse import ArgumentParser, _SubParsersAction
     from collections.abc import Callable, Iterable, Mapping, Sequence
     from pathlib import Path
 
@@ -58,6 +59,17 @@ def accelcheck_axes() -> Mapping[str, Sequence[Any]]:
 def accelcheck_installers() -> Mapping[str, Callable[[], str]]:
     """What `accelcheck install NAME` can install. Each function returns a line that says what it did."""
     raise NotImplementedError
+
+
+@hookspec
+def accelcheck_stages() -> Mapping[str, Callable[..., Any]]:
+    """Work beyond simulation, by its `--require` word. Each takes a Build, and records its checks on `build.bench`."""
+    raise NotImplementedError
+
+
+@hookspec
+def accelcheck_commands(commands: _SubParsersAction[ArgumentParser]) -> None:
+    """Add commands to `accelcheck`. Each sets the default `run`: a function from the arguments to an exit status."""
 
 
 @hookspec

@@ -13,9 +13,12 @@ from accelcheck.errors import BadInput, choose
 from accelcheck.targets import Target, read_targets, user_target_files
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
 
     from accelcheck.backend import Backend
+
+ENGINES = ("native", "cocotb", "cocotb-icarus")
+SIZING_METHODS = ("minimal", "characterize", "largefifo_rtlsim")
 
 
 @cache
@@ -59,5 +62,22 @@ def target(name: str) -> Target:
     return known[choose("target", name, known)]
 
 
+def _merged(answers: list[Mapping[str, Any]]) -> dict[str, Any]:
+    return {name: value for answer in reversed(answers) for name, value in answer.items()}
+
+
 def axes() -> dict[str, Sequence[Any]]:
-    return {name: values for answer in reversed(plugins().hook.accelcheck_axes()) for name, values in answer.items()}
+    return {"engine": ENGINES, "fifo_sizing": SIZING_METHODS} | _merged(plugins().hook.accelcheck_axes())
+
+
+def stages() -> dict[str, Callable[..., Any]]:
+    return _merged(plugins().hook.accelcheck_stages())
+
+
+def installers() -> dict[str, Callable[[], str]]:
+    return _merged(plugins().hook.accelcheck_installers())
+
+
+def requirements(words: Iterable[str]) -> frozenset[str]:
+    """`--require` words, checked and spelled as they are known."""
+    return frozenset(choose("requirement", word, ["simulation", *stages(), *backends()]) for word in words)

@@ -42,6 +42,12 @@ class Result:
     """Tables and lists for people and reporters, such as `host_nodes` and `nodes`. Builtin types only."""
     again: str = ""
     """The command that repeats the case."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Paths of logs and waves, by label."""
+    error: Mapping[str, str] | None = None
+    """The `kind` (the exception's class) and `message` of a bad input or broken tool that stopped the case."""
+    used: tuple[str, ...] = ()
+    """The `--require` words that this case really exercised."""
 
     def check(self, name: str) -> Check | None:
         """The check of this name. Where a test ran it several times: a failure if any, else the last."""
@@ -50,7 +56,7 @@ class Result:
 
     @property
     def verdict(self) -> Status:
-        if any(each.status == "failed" for each in self.checks):
+        if self.error or any(each.status == "failed" for each in self.checks):
             return "failed"
         # That a model compiled says nothing about what came out.
         verified = any(each.status == "passed" and each.name != "compile" for each in self.checks)
@@ -66,5 +72,6 @@ class Result:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        stored = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
-        return cls(**stored | {"checks": tuple(Check(**each) for each in data["checks"])})
+        stored: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
+        stored |= {"checks": tuple(Check(**each) for each in data["checks"]), "used": tuple(data.get("used", ()))}
+        return cls(**stored)

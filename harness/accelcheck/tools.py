@@ -27,6 +27,7 @@ RECIPES = {
     # cocotb 2.1 needs 5.036. Verilator's FST writer needs the zlib and lz4 headers.
     "verilator": Recipe("verilator", "--version", "5.036", ("verilator=5.052", "zlib", "lz4-c"), "simulation"),
     "icarus": Recipe("iverilog", "-V", "12.0", ("iverilog=13",), "simulation"),
+    "yosys": Recipe("yosys", "-V", "0.69", ("yosys=0.69",), "synthesis"),
 }
 
 

@@ -1,0 +1,1 @@
+"""Turns measurements into checks, in words that name the cause."""

@@ -1,0 +1,45 @@
+"""The `accelcheck` command."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from accelcheck import registry
+from accelcheck.cli import lab, mutate, reduce, verify
+from accelcheck.errors import AccelcheckError
+from accelcheck.progress import log
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="accelcheck",
+        description="Check that a compiled accelerator computes the same as its model, as fast as it promised.",
+        epilog="Exit status: 0 passed; 1 a check failed; 2 bad input or usage; 3 a tool or board is missing or broke.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (verify, reduce, mutate):
+        module.add_command(commands)
+    lab.add_commands(commands)
+    registry.plugins().hook.accelcheck_commands(commands=commands)
+    options = parser.parse_args(arguments)
+    handler = logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    # As an exception, a termination unwinds through the code that stops child processes.
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return int(options.run(options))
+    except AccelcheckError as error:
+        print(f"accelcheck: {error}", file=sys.stderr)
+        return error.exit_status
+    except (OSError, MemoryError) as error:
+        print(f"accelcheck: {error or 'out of memory'}", file=sys.stderr)
+        return 3
+    except KeyboardInterrupt:
+        print("accelcheck: interrupted", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+        log.removeHandler(handler)

@@ -105,7 +105,9 @@ class Judge:
         }
         for index, node in enumerate(self.nodes):
             inputs = [values.get(name) for name in node.inputs]
-            exact: list[Value | None] = [x and (x.value if isinstance(x.value, Quantized) else x.centre) for x in inputs]
+            exact: list[Value | None] = [
+                (x.value if isinstance(x.value, Quantized) else x.centre) if x else None for x in inputs
+            ]
             if (stairs := staircase(node, exact)) is not None:
                 assert inputs[0] is not None
                 values[node.outputs[0]] = self.rules.given(self._quantize(index, node, stairs, inputs[0], trials))

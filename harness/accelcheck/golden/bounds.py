@@ -88,7 +88,7 @@ def _carried(node: Node, inputs: Sequence[Bounded | None], results: Sequence[Arr
     """How far the outputs move when all inputs move to one end of their bounds: right for monotone operators."""
     radii = [np.zeros(y.shape) for y in results]
     for sign in (-1, 1) if any(x is not None and x.radius.any() for x in inputs) else ():
-        moved = [x and (x.centre + sign * x.radius if x.radius.any() else x.centre) for x in inputs]
+        moved = [(x.centre + sign * x.radius if x.radius.any() else x.centre) if x else None for x in inputs]
         for radius, y, end in zip(radii, results, apply_real(node, moved), strict=True):
             if y.dtype.kind == "f":
                 np.fmax(radius, np.abs(end - y), out=radius)
@@ -155,7 +155,7 @@ def _products(rules: Arithmetic, node: Node, y: Array, x: Bounded, w: Bounded) -
 
 def _reduction(rules: Arithmetic, node: Node, y: Array, x: Bounded, *rest: Bounded | None) -> Array:
     def reduced(array: Array) -> Array:
-        return apply_real(node, [array, *(each and each.centre for each in rest)])[0]
+        return apply_real(node, [array, *(each.centre if each else None for each in rest)])[0]
 
     terms = math.prod(node.attributes.get("kernel_shape", [x.centre.size // max(1, y.size)]))
     size = reduced(np.abs(x.centre))

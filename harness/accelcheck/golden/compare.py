@@ -1,5 +1,6 @@
 """Compares what a device gave with the golden model, frame by frame."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
@@ -11,11 +12,11 @@ from accelcheck.models.comparison import Comparison, Outcome, unequal_frames
 from accelcheck.models.graph import Graph
 
 Taps = Callable[[Array], Mapping[str, Array]]
-"""Given frame numbers, the integers of the device's inner tensors for those frames."""
+"""Given frame numbers, the device's inner tensors for those frames: as integers if the outputs are, else as values."""
 
 # Once the check has failed, further searching only refines a count.
 _SEARCHES_AFTER_FAILURE = 3
-_BATCH = 256
+_BATCH_ELEMENTS = 1 << 23
 
 
 def compare(
@@ -32,14 +33,15 @@ def compare(
     suspects = unequal_frames(observed, expected)
     comparison = Comparison(len(next(iter(feeds.values()))))
     searches_left = _SEARCHES_AFTER_FAILURE
-    for start in range(0, len(suspects), _BATCH):
-        frames = suspects[start : start + _BATCH]
+    batch = max(1, _BATCH_ELEMENTS // sum(math.prod(tensor.frame_shape) for tensor in graph.tensors.values()))
+    for start in range(0, len(suspects), batch):
+        frames = suspects[start : start + batch]
         tapped = taps(frames) if taps and not comparison.failed else {}
         judge = Judge(
             graph,
             {name: array[frames] for name, array in feeds.items()},
             {**tapped, **{name: array[frames] for name, array in observed.items()}},
-            {*codes, *tapped},
+            {*codes, *tapped} if codes else (),
             tolerance,
         )
         trials = [Trial(row) for row in range(len(frames))]

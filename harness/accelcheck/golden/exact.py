@@ -99,7 +99,8 @@ def _max_pool(node: Node, x: Quantized) -> Quantized | None:
     spatial = tuple(range(2, len(x.shape)))
     codes = windows.max_pool(node, x.codes) if node.op == "MaxPool" else x.codes.max(spatial, keepdims=True)
     zero_point = compact(aligned(x.zero_point, len(x.shape)))
-    return Quantized(codes, _scale(x), x.low, x.high, zero_point if zero_point.size == zero_point.shape[1] else np.zeros(()))
+    by_channel = zero_point.size == zero_point.shape[1]
+    return Quantized(codes, _scale(x), x.low, x.high, zero_point if by_channel else np.zeros(()))
 
 
 def _add(node: Node, a: Quantized, b: Quantized) -> Quantized | None:
@@ -116,7 +117,9 @@ def _concat(node: Node, *parts: Quantized) -> Quantized:
     rows = 1 if axis and all(scale.shape[0] == 1 for scale in scales) else None
     spread = [np.broadcast_to(scale, x.shape)[:rows] for scale, x in zip(scales, parts, strict=True)]
     codes = np.concatenate([x.codes for x in parts], axis)
-    return Quantized(codes, compact(np.concatenate(spread, axis)), min(x.low for x in parts), max(x.high for x in parts))
+    return Quantized(
+        codes, compact(np.concatenate(spread, axis)), min(x.low for x in parts), max(x.high for x in parts)
+    )
 
 
 _RULES: dict[str, Callable[..., Quantized | None]] = {

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import onnx
 
 from accelcheck.golden import exact, windows
 from accelcheck.golden.quantizers import staircase
@@ -36,7 +37,14 @@ def apply_real(node: Node, arrays: Sequence[Array | None]) -> list[Array]:
 def _reference(node: Node) -> Any:
     from onnx.reference import ReferenceEvaluator  # Slow to import, and many models never need it.
 
-    return ReferenceEvaluator(node.proto, opsets={"": node.opset, node.proto.domain: node.opset})
+    # Given a bare node, the evaluator ignores `opsets` and takes the newest.
+    proto = onnx.helper.make_node(node.op, node.inputs, node.outputs)
+    proto.attribute.extend(node.proto.attribute)
+    inputs, outputs = (
+        [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name]
+        for names in (node.inputs, node.outputs)
+    )
+    return ReferenceEvaluator(onnx.helper.make_graph([proto], "node", inputs, outputs), opsets={"": node.opset})
 
 
 def _divide(node: Node, a: Array, b: Array) -> Array:

@@ -1,7 +1,7 @@
 """What every kind of model offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,8 +67,15 @@ class Model(ABC):
     def stimulus(self, count: int, rng: np.random.Generator) -> Frames:
         """Input frames that exercise the model."""
 
-    def compare(self, frames: Frames, expected: Frames, observed: Frames, tolerance: Tolerance | None) -> Comparison:
-        """Judge a device's outputs, given `expected = evaluate(frames)`."""
+    def compare(
+        self,
+        frames: Frames,
+        expected: Frames,
+        observed: Frames,
+        tolerance: Tolerance | None = None,
+        taps: Callable[[Frames], Frames] | None = None,
+    ) -> Comparison:
+        """Judge a device's outputs, given `expected = evaluate(frames)`. `taps` is as in `Artifact`."""
         return compare_arrays(observed, expected, tolerance)
 
     def with_input_type(self, dtype: DataType) -> "Model":

@@ -79,8 +79,12 @@ class Comparison:
         if self.shape_error:
             return self.shape_error
         if not self.first_failure:
-            words = {"close": "within tolerance", "borderline": "borderline", "undecided": "undecided"}
-            others = [f", {self.counts[kind]} {word}" for kind, word in words.items() if self.counts[kind]]  # type: ignore[index]
+            words: dict[Outcome, str] = {
+                "close": "within tolerance",
+                "borderline": "borderline",
+                "undecided": "undecided",
+            }
+            others = [f", {self.counts[kind]} {word}" for kind, word in words.items() if self.counts[kind]]
             return f"{self.frames - self.counts.total()} of {self.frames} frames exact{''.join(others)}"
         frame, difference = self.first_failure
         differing, undecided = self.counts["wrong"] + self.counts["undecided"], self.counts["undecided"]

@@ -91,7 +91,10 @@ def converted(array: NDArray[Any], port: Port, what: str) -> NDArray[Any]:
     if array.dtype.kind == "f" or port.dtype.kind == "f":
         refuse(~np.isfinite(result if port.dtype.kind == "f" else array), "which is not a finite number")
     if port.dtype.kind != "f" and result is not array:
-        refuse(result != array, f"which is not a value of {port.name!r} ({port.values.name if port.values else port.dtype})")
+        refuse(
+            result != array,
+            f"which is not a value of {port.name!r} ({port.values.name if port.values else port.dtype})",
+        )
     if kind := port.values:
         codes = result if kind.scale == 1 else result / kind.scale
         wrong = (codes < kind.min) | (codes > kind.max) | (codes % 1 != 0) | (kind.bipolar & (codes == 0))

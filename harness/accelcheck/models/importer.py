@@ -124,7 +124,9 @@ class _Importer:
     def _tensor(self, name: str, rowwise: bool) -> Tensor:
         value = self.values[name]
         frame_shape = value.shape[1:] if rowwise or value.shape[:1] == (1,) else value.shape
-        return Tensor(name, value.shape, frame_shape, self._dtype(name), value if isinstance(value, Quantized) else None)
+        return Tensor(
+            name, value.shape, frame_shape, self._dtype(name), value if isinstance(value, Quantized) else None
+        )
 
     def _dtype(self, name: str) -> np.dtype[Any]:
         value = self.values[name]

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from accelcheck.datatypes import DataType
 from accelcheck.errors import BadInput
@@ -60,10 +61,22 @@ class OnnxModel(Model):
     def stimulus(self, count: int, rng: np.random.Generator) -> Frames:
         return {port.name: random_frames(self.graph, port, count, rng) for port in self.inputs}
 
-    def compare(self, frames: Frames, expected: Frames, observed: Frames, tolerance: Tolerance | None) -> Comparison:
-        return shape_mismatch(observed, expected) or compare(
-            self.graph, frames, expected, {name: observed[name] for name in expected}, tolerance=tolerance
-        )
+    def compare(
+        self,
+        frames: Frames,
+        expected: Frames,
+        observed: Frames,
+        tolerance: Tolerance | None = None,
+        taps: Callable[[Frames], Frames] | None = None,
+    ) -> Comparison:
+        if mismatch := shape_mismatch(observed, expected):
+            return mismatch
+
+        def tapped(rows: NDArray[np.intp]) -> Frames:
+            return taps({name: array[rows] for name, array in frames.items()}) if taps else {}
+
+        outputs = {name: observed[name] for name in expected}
+        return compare(self.graph, frames, expected, outputs, tolerance=tolerance, taps=tapped)
 
     def with_input_type(self, dtype: DataType) -> "OnnxModel":
         return type(self)(self.name, self.source, self.path, dtype)
@@ -75,7 +88,11 @@ def _prepared(model: OnnxModel) -> tuple[onnx.ModelProto, Graph, dict[str, DataT
     proto = model.source()
     try:
         types = _input_types(proto, model.input_type)
-        return proto, import_graph(onnx.inliner.inline_local_functions(proto) if proto.functions else proto, types), types
+        return (
+            proto,
+            import_graph(onnx.inliner.inline_local_functions(proto) if proto.functions else proto, types),
+            types,
+        )
     except BadInput as error:
         raise type(error)(f"{model.path or model.name}: {error}") from None
     except (ValueError, TypeError, KeyError) as error:

@@ -37,7 +37,7 @@ def is_rowwise(node: Node, values: Mapping[str, Value], varying: Container[str])
     if node.op in _DEFAULT_AXIS:
         return get("axis", _DEFAULT_AXIS[node.op]) % rank != 0
     if node.op.startswith("Reduce"):
-        axes = real(values[node.inputs[1]]).tolist() if len(shapes) > 1 else get("axes")
+        axes = real(values[node.inputs[1]]).tolist() if len(shapes) > 1 else get("axes", [])
         return bool(axes) and all(axis % rank for axis in axes)
     match node.op:
         case "View":

@@ -1,0 +1,76 @@
+"""The entry point. It stays inert until a test uses `accel` or `matrix`, or one of our options is given."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from accelcheck.pytest_front import options
+
+if TYPE_CHECKING:
+    from accelcheck.bench import Bench
+    from accelcheck.pytest_front.cases import Cases
+
+MARKERS = {
+    "vivado": "the AMD FPGA flow; compiles and simulates without Vivado",
+    "ethosu": "the Arm Ethos-U flow",
+    "operators": "sweeps over one operator's parameters",
+    "rewrites": "checks of graph rewrites",
+    "board": "needs a board",
+    "slow": "an accelcheck case that runs only when -m names `slow`",
+    "accelcheck_matrix": "set by accelcheck.matrix",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_long_names(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
+    options.hide_values(early_config, parser, args)
+    yield
+    options.claim_short_names(parser, args)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    if options.any_given(config):
+        _cases(config)
+    if not hasattr(config, "workerinput"):
+        from accelcheck.pytest_front.summary import Summary
+
+        config.pluginmanager.register(Summary(config), "accelcheck-summary")
+
+
+def _cases(config: pytest.Config) -> Cases:
+    from accelcheck.pytest_front.cases import Cases
+
+    cases = config.pluginmanager.get_plugin("accelcheck-cases")
+    if cases is None:
+        config.pluginmanager.register(cases := Cases(config), "accelcheck-cases")
+        config.pluginmanager.import_plugin("accelcheck.pytest_front.known_faults")
+    assert isinstance(cases, Cases)
+    return cases
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "accel" in metafunc.fixturenames or metafunc.definition.get_closest_marker("accelcheck_matrix"):
+        _cases(metafunc.config).parametrize(metafunc)
+
+
+@pytest.fixture
+def accel(request: pytest.FixtureRequest) -> Bench:
+    """A bench for each selected target and backend: `accel.compile(model).run().assert_matches_golden()`."""
+    return _cases(request.config).bench(request)
+
+
+@pytest.fixture
+def accel_rtl(request: pytest.FixtureRequest) -> Bench:
+    """A bench with no target, for your own RTL: `accel_rtl.rtl("design.toml").run(...)`."""
+    return _cases(request.config).bench(request)

@@ -1,0 +1,1 @@
+"""Stream graphs: what a hardware backend returns, and how one becomes RTL."""

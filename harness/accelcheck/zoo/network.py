@@ -53,7 +53,9 @@ class Network:
             node = Node(name, "View", names, (output,), {"shape": (len(real(inputs[0].sample)), -1)}, OPSET, node.proto)
         return Signal(output, operators.apply(node, [each.sample for each in inputs])[0])
 
-    def quantize(self, x: Signal, bits: int, peak: Array | float, *, signed: bool = True, narrow: bool = False) -> Signal:
+    def quantize(
+        self, x: Signal, bits: int, peak: Array | float, *, signed: bool = True, narrow: bool = False
+    ) -> Signal:
         """Quantize so that the largest code stands for about `peak`."""
         if bits == 1 and signed:
             return self.add("BipolarQuant", x, self.constant(peak / 2))

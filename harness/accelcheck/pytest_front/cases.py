@@ -1,0 +1,182 @@
+"""Collects and runs the cases. Under xdist this works in each worker, and sends results on the reports."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import pytest
+
+from accelcheck import registry
+from accelcheck.bench import Bench
+from accelcheck.errors import AccelcheckError, BadInput, CompilerFailure, MissingTool, Unsupported, choose
+from accelcheck.pytest_front import conftests, options
+from accelcheck.pytest_front.matrix import Filter, expand
+from accelcheck.pytest_front.selection import Selection
+from accelcheck.result import Check
+
+BENCH = pytest.StashKey[Bench]()
+_ERROR = pytest.StashKey[Exception]()
+_LEFT_OUT = pytest.mark.skip(reason="left out by accelcheck's selection")
+
+
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+class Cases:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+
+    def pytest_plugin_registered(self, plugin: object) -> None:
+        conftests.adopt(self.config, plugin)
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(options.listed(self.config, "target"), options.listed(self.config, "backend"))
+
+    @cached_property
+    def filter(self) -> Filter:
+        return Filter.parse(options.listed(self.config, "model"), options.listed(self.config, "bits"))
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "engine": choose("engine", self.config.getoption("accel_engine") or "native", registry.ENGINES),
+            "require": registry.requirements(options.listed(self.config, "require")),
+            "waves": self.config.getoption("accel_waves"),
+        }
+
+    def pytest_sessionstart(self) -> None:
+        """A misspelt option stops the run here, before any worker starts."""
+        with _as_usage_error():
+            _ = self.selection, self.filter, self.settings
+
+    def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        marks = list(metafunc.definition.iter_markers())
+        try:
+            if "accel" in metafunc.fixturenames:
+                pairs = self.selection.for_test([mark.name for mark in marks])
+                _parametrize(metafunc, ["accel"], [pytest.param(pair, id=pair.id) for pair in pairs], indirect=True)
+            for mark in (mark for mark in marks if mark.name == "accelcheck_matrix"):
+                _parametrize(metafunc, *expand(mark, metafunc, self.filter))
+        except BadInput as error:
+            raise pytest.Collector.CollectError(f"{metafunc.definition.nodeid}: {error}") from None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        yield
+        ours = [item for item in items if _is_ours(item)]
+        left_out = {item for item in ours if _LEFT_OUT.mark in item.own_markers}
+        if ours and len(left_out) == len(ours) and options.any_given(self.config):
+            raise pytest.UsageError("no selected test fits the given targets, backends, models and bits")
+        if not re.search(r"\bslow\b", self.config.getoption("markexpr")):
+            named = [arg.partition("::")[2] for arg in self.config.args]
+            slow = [item for item in ours if item.get_closest_marker("slow") and item not in left_out]
+            unasked = [item for item in slow if not {item.name, item.name.partition("[")[0]}.intersection(named)]
+            self.config.hook.pytest_deselected(items=unasked)
+            left_out.update(unasked)
+        items[:] = [item for item in items if item not in left_out]
+
+    def bench(self, request: pytest.FixtureRequest) -> Bench:
+        pair, item = getattr(request, "param", None), request.node
+        # The test's name and not its path, so that the seed is the same from any folder.
+        seed = zlib.crc32(f"{item.name}/{self.config.getoption('accel_seed') or 0}".encode())
+        base = request.getfixturevalue("tmp_path_factory").getbasetemp()
+        folder = base / f"accelcheck-{zlib.crc32(item.nodeid.encode()):08x}-{seed:08x}"
+        bench = Bench(pair and pair.target, pair and pair.backend, seed=seed, folder=folder, **self.settings)
+        bench.on_skipped = lambda check: None
+        item.stash[BENCH] = bench
+        return bench
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        with self._outcome_of_errors(item):
+            yield
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        with self._outcome_of_errors(item):
+            yield
+        bench = item.stash.get(BENCH, None)
+        if bench and bench.asserted and all(check.status == "skipped" for check in bench.asserted):
+            pytest.skip(str(bench.asserted[0]))
+
+    @contextmanager
+    def _outcome_of_errors(self, item: pytest.Item) -> Iterator[None]:
+        __tracebackhide__ = True
+        try:
+            yield
+        except AccelcheckError as error:
+            bench = item.stash.get(BENCH, None)
+            if self._may_skip(error, bench):
+                if bench:
+                    bench.record(Check.skipped("outputs" if bench.checks else "compile", str(error)))
+                pytest.skip(str(error))
+            if not isinstance(error, CompilerFailure):
+                item.stash[_ERROR] = error
+            raise
+
+    def _may_skip(self, error: AccelcheckError, bench: Bench | None) -> bool:
+        if isinstance(error, MissingTool):
+            return not self.settings["require"] & {error.needed_for, bench and bench.backend and bench.backend.name}
+        # A matrix holds models that some backends cannot take. A user's own file was meant to be checked.
+        return isinstance(error, Unsupported) and bool(bench and bench.model and bench.model.path is None)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        if call.excinfo and isinstance(call.excinfo.value, AccelcheckError):
+            # The message says it all; the frames below the test's own are noise.
+            own = call.excinfo.traceback.filter(lambda entry: entry.path == item.path)
+            call.excinfo.traceback = own or call.excinfo.traceback
+        report = yield
+        bench = item.stash.get(BENCH, None)
+        if bench and (report.when == "call" or (report.when == "setup" and not report.passed)):
+            result = bench.result(item.nodeid, self._again(item, bench), item.stash.get(_ERROR, None))
+            # A string, because xdist loses a report that holds anything but builtins.
+            vars(report)["accelcheck"] = json.dumps(result.to_json(), default=lambda value: value.item())
+            if report.failed:
+                at = f" at cycle {result.details['failing_cycle']:,}" if "failing_cycle" in result.details else ""
+                waves = f"Waves: {result.files['waves']}{at}\n" if "waves" in result.files else ""
+                report.sections.append(("accelcheck", f"{waves}Again: {result.again}"))
+            vars(item)["accelcheck_keep"] = report.failed or bench.waves
+        if bench and report.when == "teardown":
+            # pytest holds every item to the end of the run, and must not hold its arrays and builds too.
+            del item.stash[BENCH]
+            if not vars(item).get("accelcheck_keep") and "folder" in vars(bench):
+                shutil.rmtree(bench.folder, ignore_errors=True)
+        return report
+
+    def _again(self, item: pytest.Item, bench: Bench) -> str:
+        path = os.path.relpath(item.path, self.config.invocation_params.dir)
+        words = ["pytest", f"{path}::{item.nodeid.partition('::')[2]}"]
+        if bench.target:
+            files = [name for name in options.listed(self.config, "target") if name.endswith(".toml")]
+            words.append(f"--accel-target={','.join(files) or bench.target.name}")
+            if bench.backend and bench.backend.name != bench.target.backend:
+                words.append(f"--accel-backend={bench.backend.name}")
+        words += [f"--accel-model={name}" for name in self.filter.files]
+        given = {name: self.config.getoption(f"accel_{name}") for name in ("engine", "seed")}
+        return shlex.join(words + [f"--accel-{name}={value}" for name, value in given.items() if value])
+
+
+def _is_ours(item: pytest.Item) -> bool:
+    fixtures = getattr(item, "fixturenames", ())
+    return "accel" in fixtures or "accel_rtl" in fixtures or bool(item.get_closest_marker("accelcheck_matrix"))
+
+
+def _parametrize(metafunc: pytest.Metafunc, names: list[str], rows: list[Any], indirect: bool = False) -> None:
+    # With no row pytest would report a skipped test. This one is dropped after collection instead.
+    metafunc.parametrize(names, rows or [pytest.param(*[None] * len(names), marks=_LEFT_OUT)], indirect=indirect)

@@ -1,0 +1,1 @@
+"""Expected failures, read from a TOML file."""

@@ -1,0 +1,62 @@
+"""The command-line options. Every pytest run on the machine loads this, so it imports nothing heavy."""
+
+from typing import Any
+
+import pytest
+
+_MANY: dict[str, Any] = {"action": "append", "metavar": "NAME"}
+OPTIONS: dict[str, dict[str, Any]] = {
+    "target": {**_MANY, "help": "run on these targets; `accelcheck targets` lists them"},
+    "backend": {**_MANY, "help": "use these backends, in place of each target's own"},
+    "model": {**_MANY, "help": "keep only these models of each matrix; a path adds a model"},
+    "bits": {**_MANY, "help": "keep only these bit widths, such as w2a2"},
+    "engine": {"metavar": "NAME", "help": "simulate with native (the default), cocotb or cocotb-icarus"},
+    "seed": {"type": int, "metavar": "N", "help": "vary the seed that each case derives from its id"},
+    "require": {**_MANY, "help": "fail, not skip, without simulation, synthesis, vivado, board or a backend"},
+    "strength": {"metavar": "N", "help": "raise covering arrays to N-wise, or to `exhaustive`"},
+    "known-faults": {"metavar": "FILE", "help": "a TOML file of expected failures"},
+    "waves": {"action": "store_true", "help": "write waves of every run, not only of failures"},
+}
+
+
+def _add(parser: pytest.Parser, flag: str, name: str) -> None:
+    group = parser.getgroup("accelcheck", "accelcheck (each --accel-NAME is also --NAME, unless that is taken)")
+    group.addoption(flag, dest=f"accel_{name.replace('-', '_')}", **OPTIONS[name])
+
+
+def add_long_names(parser: pytest.Parser) -> None:
+    for name in OPTIONS:
+        _add(parser, f"--accel-{name}", name)
+
+
+def _unclaimed(parser: pytest.Parser, args: list[str]) -> list[str]:
+    if not {arg.partition("=")[0] for arg in args} & {f"--{name}" for name in OPTIONS}:
+        return []
+    flags = {arg.partition("=")[0] for arg in parser.parse_known_and_unknown_args(args)[1]}
+    return [name for name in OPTIONS if f"--{name}" in flags]
+
+
+def hide_values(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
+    """Until an option is known, pytest takes its value for a test path, and looks for conftests there."""
+    flags = {f"--{name}" for name in _unclaimed(parser, args) if "metavar" in OPTIONS[name]}
+    paths = config.known_args_namespace.file_or_dir
+    for flag, value in zip(args, args[1:], strict=False):  # noqa: RUF007
+        if flag in flags and value in paths:
+            paths.remove(value)
+
+
+def claim_short_names(parser: pytest.Parser, args: list[str]) -> None:
+    """Only those that this run uses, and that no other plugin or conftest owns."""
+    for name in _unclaimed(parser, args):
+        _add(parser, f"--{name}", name)
+
+
+def listed(config: pytest.Config, name: str) -> list[str]:
+    """The values of an option that may be repeated or separated by commas."""
+    given = config.getoption(f"accel_{name}") or []
+    return list(dict.fromkeys(value.strip() for each in given for value in each.split(",") if value.strip()))
+
+
+def any_given(config: pytest.Config) -> bool:
+    values = [config.getoption(f"accel_{name.replace('-', '_')}") for name in OPTIONS]
+    return any(value is not None and value is not False for value in values)
