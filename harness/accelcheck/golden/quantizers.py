@@ -72,7 +72,7 @@ def _rounding(node: Node, default: str) -> Callable[[Array], Array]:
     return ROUNDING[mode]
 
 
-def _span(width: Array, signed: bool, narrow: bool) -> tuple[int, int]:
+def code_span(width: Array, signed: bool, narrow: bool) -> tuple[int, int]:
     if width.size != 1 or not is_whole(width) or not 1 <= width.item() <= 53:
         raise ValueError(f"the bit width must be one whole number from 1 to 53, not {width}")
     bits = int(width.item())
@@ -95,7 +95,7 @@ def _usable(scale: Array) -> Array:
 
 def _quant(node: Node, rank: int, scale: Array, zero: Array, width: Array) -> Staircase:
     signed, narrow = bool(node.attributes.get("signed", 1)), bool(node.attributes.get("narrow", 0))
-    span, rounding = _span(width, signed, narrow), _rounding(node, "ROUND")
+    span, rounding = code_span(width, signed, narrow), _rounding(node, "ROUND")
     if signed and width.item() == 1:  # QONNX reads one signed bit as bipolar.
         return _scaled(_sign, (-1, 1), scale, zero, divisor=_usable(scale), shift=zero)
     return _scaled(lambda x: rounding(_clip(x, *span)), span, scale, zero, divisor=_usable(scale), shift=zero)
@@ -113,18 +113,21 @@ def _trunc(node: Node, rank: int, scale: Array, zero: Array, in_width: Array, *r
         return _scaled(lambda x: rounding(np.rint(x) / dropped), (-limit, limit), scale, zero, **position)
     out_scale, out_width = rest
     ratio = 2 ** np.rint(np.log2(out_scale / scale))
-    span = _span(out_width, bool(node.attributes.get("signed", 1)), bool(node.attributes.get("narrow", 0)))
+    span = code_span(out_width, bool(node.attributes.get("signed", 1)), bool(node.attributes.get("narrow", 0)))
     return _scaled(lambda x: rounding(_clip(np.rint(x) / ratio, *span)), span, out_scale, zero / ratio, **position)
 
 
+def threshold_axis(node: Node, rank: int) -> int:
+    return str(node.attributes.get("data_layout") or ("NWC" if rank == 3 else "NC")).index("C")
+
+
 def _multithreshold(node: Node, rank: int, thresholds: Array) -> Staircase:
-    layout = node.attributes.get("data_layout") or ("NWC" if rank == 3 else "NC")
     gain, bias = node.attributes.get("out_scale", 1.0), node.attributes.get("out_bias", 0.0)
 
     def count(x: Array) -> Array:
         passed = np.zeros(x.shape, np.float32)
         for column in thresholds.T:
-            passed += x >= along(column, layout.index("C"), rank)
+            passed += x >= along(column, threshold_axis(node, rank), rank)
         return passed
 
     def wrap(passed: Array) -> Value:
@@ -138,7 +141,7 @@ def _multithreshold(node: Node, rank: int, thresholds: Array) -> Staircase:
 def integer_span(dtype: np.dtype[np.generic]) -> tuple[int, int] | None:
     """The range of an ONNX integer type, the 2- and 4-bit ones included."""
     sign, found, bits = dtype.name.partition("int")
-    return _span(np.array(min(int(bits), 53)), not sign, False) if found else None
+    return code_span(np.array(min(int(bits), 53)), not sign, False) if found else None
 
 
 def _quantize_linear(node: Node, rank: int, scale: Array, zero: Array | None = None) -> Staircase | None:

@@ -19,8 +19,8 @@ from accelcheck.models.rowwise import is_rowwise
 
 MAX_ELEMENTS = 1 << 28
 QONNX_DOMAINS = ("onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
-_QONNX_OPS = {"IntQuant": "Quant"} | {op: op for op in ("Quant", "BipolarQuant", "Trunc", "MultiThreshold")}
-_CHANNELS_LAST = "qonnx.custom_op.channels_last"
+QONNX_OPS = {"IntQuant": "Quant"} | {op: op for op in ("Quant", "BipolarQuant", "Trunc", "MultiThreshold")}
+CHANNELS_LAST = "qonnx.custom_op.channels_last"
 _VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}
 
 
@@ -48,7 +48,7 @@ def _input_shape(info: onnx.ValueInfoProto) -> tuple[int, ...]:
     return shape
 
 
-def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[tuple[int, onnx.NodeProto]]:
+def in_order(nodes: Sequence[onnx.NodeProto]) -> list[tuple[int, onnx.NodeProto]]:
     makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     needs = {index: {makers[name] for name in node.input if name in makers} for index, node in enumerate(nodes)}
     if all(max(earlier, default=-1) < index for index, earlier in needs.items()):
@@ -93,7 +93,7 @@ class _Importer:
         outputs = tuple(each.name for each in self.model.graph.output)
         if not self.inputs or not outputs:
             raise BadInput("the graph has no input or no output")
-        for index, proto in _in_order(self.model.graph.node):
+        for index, proto in in_order(self.model.graph.node):
             node = self._read(index, proto)
             try:
                 for part in self._split(node):
@@ -138,9 +138,9 @@ class _Importer:
         node = Node(name, op, _trimmed(proto.input), _trimmed(proto.output), attributes, self.opsets.get("", 13), proto)
         for missing in (each for each in node.inputs if each and each not in self.values):
             raise BadInput(f"{node} reads {missing!r}, which nothing computes")
-        if domain in QONNX_DOMAINS and op in _QONNX_OPS:
-            return replace(node, op=_QONNX_OPS[op])
-        if domain not in ("", "ai.onnx", _CHANNELS_LAST) or not onnx.defs.has(op):
+        if domain in QONNX_DOMAINS and op in QONNX_OPS:
+            return replace(node, op=QONNX_OPS[op])
+        if domain not in ("", "ai.onnx", CHANNELS_LAST) or not onnx.defs.has(op):
             raise Unsupported(f"{node}: the operator {op!r} of domain {domain or 'ai.onnx'!r} is not supported")
         return node
 
@@ -158,7 +158,7 @@ class _Importer:
         def view(name: str, trailing: int) -> Node:
             return part("View", [name], f"{out}/operand", shape=self.values[name].shape + (1,) * trailing)
 
-        if node.proto.domain == _CHANNELS_LAST and not get("moved"):
+        if node.proto.domain == CHANNELS_LAST and not get("moved"):
             rank = len(self.values[node.inputs[0]].shape)
             first, last = [0, rank - 1, *range(1, rank - 1)], [0, *range(2, rank), 1]
             moved = 2 if node.op == "Conv" else 1

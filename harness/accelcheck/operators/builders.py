@@ -47,7 +47,7 @@ def _builder(*rules: Rule) -> Callable[[Callable[P, Operator]], Callable[P, Oper
             if max(map(math.prod, shapes)) > _MAX_ELEMENTS:
                 raise BadInput(f"a tensor of this {describe.__name__} has more than {_MAX_ELEMENTS:,} elements")
             changed = [f"{name}={value}" for name, value in values.items() if value != defaults[name]]
-            return OperatorModel("-".join([describe.__name__, *changed]).replace(" ", ""), operator)
+            return OperatorModel("-".join([describe.__name__, *changed]).replace(" ", ""), operator, values)
 
         vars(build).update(check=check, rules=rules)
         return build

@@ -1,5 +1,6 @@
 """An operator as an ONNX model. Its inputs are `input`, then any of `operand` and `bias`; its output is `output`."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -19,9 +20,9 @@ _ONNX_NAMES = {"conv2d": "Conv", "max_pool": "MaxPool", "average_pool": "Average
 class OperatorModel(OnnxModel):
     """Carries its description, so that a backend can write it in another format."""
 
-    def __init__(self, name: str, operator: Operator) -> None:
+    def __init__(self, name: str, operator: Operator, arguments: Mapping[str, Any]) -> None:
         super().__init__(name, partial(_write, operator))
-        self.operator = operator
+        self.operator, self.arguments = operator, arguments
 
     @property
     def numbers(self) -> Numbers:

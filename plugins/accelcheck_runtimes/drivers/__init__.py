@@ -1,0 +1,9 @@
+"""One script for each compiler. None imports accelcheck, because it runs in the compiler's own environment, and
+`accelcheck reduce` copies it into bug reports. Each defines:
+
+- `VERSION`;
+- `REFUSAL`, a pattern for the errors by which the compiler says that it lacks a feature;
+- `build(model, **options)`, which takes an ONNX file's bytes. It returns a function from the inputs, by name, to the
+  list of outputs, or None if nothing here can run the result; and, if the graph was partitioned, each node's name,
+  operator and whether it was offloaded.
+"""

@@ -1,0 +1,60 @@
+import importlib
+from typing import Any
+
+import onnx
+import tvm
+from tvm import relax
+from tvm.relax.backend.pattern_registry import get_patterns_with_prefix
+from tvm.relax.frontend.onnx import from_onnx
+
+VERSION = tvm.__version__
+REFUSAL = r"OpNotImplemented|NotImplementedError"
+
+
+class BadInput(Exception):
+    pass
+
+
+def build(model: bytes, partition: str | None = None) -> tuple[Any, Any]:
+    proto = onnx.load_from_string(model)
+    module, placements = relax.transform.DecomposeOpsForInference()(from_onnx(proto)), None
+    if partition:
+        module, name = partitioned(module, partition)
+        placements = placements_in(module)
+        if any(offloaded for _, _, offloaded in placements):
+            if not tvm.get_global_func(f"relax.ext.{name}", allow_missing=True):
+                return None, placements
+            module = relax.transform.RunCodegen()(module)
+    machine = relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
+
+    def run(inputs: dict[str, Any]) -> list[Any]:
+        result = machine["main"](*(tvm.runtime.tensor(inputs[each.name]) for each in proto.graph.input))
+        return [each.numpy() for each in ([result] if len(proto.graph.output) == 1 else result)]
+
+    return run, placements
+
+
+def partitioned(module: Any, library: str) -> tuple[Any, str]:
+    """`library` is a module that registers patterns under its own last name: in TVM's contrib, or a dotted path."""
+    try:
+        importlib.import_module(library if "." in library else f"tvm.relax.backend.contrib.{library}")
+    except ImportError as error:
+        raise BadInput(f"partition={library!r} cannot be imported: {error}") from None
+    name = library.rpartition(".")[2]
+    if not (patterns := get_patterns_with_prefix(name)):
+        raise BadInput(f"{library} registers no pattern whose name begins with {name!r}")
+    return relax.transform.FuseOpsByPattern(patterns, bind_constants=False, annotate_codegen=True)(module), name
+
+
+def placements_in(module: Any) -> list[tuple[str, str, bool]]:
+    found: list[tuple[str, str, bool]] = []
+    for _, function in module.functions_items():
+
+        def note(node: Any, function: Any = function) -> None:
+            if isinstance(node, relax.Call) and isinstance(node.op, tvm.ir.Op):
+                op = node.op.name.rpartition(".")[2]
+                found.append((f"{op}_{len(found)}", op, "Codegen" in function.attrs))
+
+        if isinstance(function, relax.Function):
+            relax.analysis.post_order_visit(function, note)
+    return found

@@ -1,0 +1,95 @@
+"""A model that is compiled in a worker, and its runs on frames."""
+
+import math
+import uuid
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+
+from accelcheck.backend import Artifact, Job
+from accelcheck.checks.offload import Placement, offload_check, offload_details
+from accelcheck.errors import CompilerFailure, Unsupported
+from accelcheck.models.base import Frames
+from accelcheck.models.calls import as_calls, from_calls
+from accelcheck.models.graph import Graph
+from accelcheck.models.lowering import standard_model
+from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.models.writer import value_info
+from accelcheck.worker import Worker
+
+_MESSAGE_ELEMENTS = 1 << 23
+
+
+class _Session:
+    def __init__(
+        self, worker: Worker, graph: Graph, proto: onnx.ModelProto, options: Mapping[str, Any], limit: float
+    ) -> None:
+        self.worker, self.graph, self.options, self.limit = worker, graph, options, limit
+        self.key, self.model = uuid.uuid4().hex, proto.SerializeToString()
+        self.outputs = [each.name for each in proto.graph.output]
+        self.report = self._build()
+
+    def _build(self) -> dict[str, Any]:
+        return self.worker.call("build", limit=self.limit, key=self.key, model=self.model, options=self.options)
+
+    def _run(self, calls: Frames) -> list[Any]:
+        results = self.worker.call("run", limit=self.limit, key=self.key, calls=calls)
+        if results is None:
+            self._build()
+            results = self.worker.call("run", limit=self.limit, key=self.key, calls=calls)
+        if len(results) != len(self.outputs):
+            raise CompilerFailure(f"{self.worker.name} gave {len(results)} outputs for {len(self.outputs)}")
+        return results
+
+    def __call__(self, frames: Frames) -> Frames:
+        calls = as_calls(self.graph, frames)
+        elements = sum(math.prod(self.graph.tensors[name].shape) for name in (*calls, *self.outputs))
+        step, total = max(1, _MESSAGE_ELEMENTS // elements), len(next(iter(calls.values())))
+        parts = [
+            self._run({name: array[start : start + step] for name, array in calls.items()})
+            for start in range(0, total, step)
+        ]
+        results = dict(zip(self.outputs, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+        return from_calls(self.graph, results, len(next(iter(frames.values()))))
+
+
+def _with_inner_outputs(proto: onnx.ModelProto, graph: Graph) -> onnx.ModelProto:
+    made = {name for node in proto.graph.node for name in node.output} - set(graph.outputs)
+    inner = [each for each in graph.tensors.values() if each.name in made and each.dtype.kind in "fiub"]
+    tapped = onnx.ModelProto()
+    tapped.CopyFrom(proto)
+    tapped.graph.output.extend(value_info(each.name, each.shape, each.dtype) for each in inner)
+    return tapped
+
+
+def compile_job(worker: Worker, job: Job, options: Mapping[str, Any], limit: float) -> Artifact:
+    if not isinstance(job.model, OnnxModel):
+        raise Unsupported(f"{worker.name} takes ONNX models, and {job.model.name} is not one")
+    for port in (port for port in (*job.model.inputs, *job.model.outputs) if port.dtype.kind not in "fiub"):
+        raise Unsupported(f"{port.name!r} holds {port.dtype}, which cannot be passed to {worker.name}")
+    graph, proto = job.model.graph, standard_model(job.model)
+    session = _Session(worker, graph, proto, options, limit)
+    (given := job.folder / "compiler_input.onnx").write_bytes(session.model)
+
+    @cache
+    def tapped() -> _Session:
+        return _Session(worker, graph, _with_inner_outputs(proto, graph), options, limit)
+
+    def taps(frames: Frames) -> Frames:
+        # Only a diagnosis: the verdict stands without it.
+        try:
+            return tapped()(frames)
+        except (CompilerFailure, Unsupported):
+            return {}
+
+    placements = [Placement(*each) for each in session.report["placements"] or ()]
+    return Artifact(
+        execute=session if session.report["runs"] else None,
+        taps=taps,
+        files=(given,),
+        checks=(offload_check(placements),) if placements else (),
+        details=offload_details(placements) if placements else {},
+    )
