@@ -39,6 +39,8 @@ class Artifact:
     """What a run of `execute` counts as."""
     taps: Callable[[Frames], Frames] | None = None
     """Like `execute`, but returns inner tensors of the model by name, to pin a mismatch to a layer."""
+    explain: Callable[[Frames], str] | None = None
+    """Given the inputs of one wrong frame, what the backend can add about the cause."""
     files: tuple[Path, ...] = ()
     """Copied to `--out`."""
     checks: tuple[Check, ...] = ()

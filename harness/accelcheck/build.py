@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from accelcheck import registry
 from accelcheck.checks.estimates import limit_checks
+from accelcheck.checks.offload import placement_check
 from accelcheck.errors import BadInput, choose
 from accelcheck.models.base import Model, Tolerance
 from accelcheck.result import Check
@@ -107,6 +108,16 @@ class Build:
         name = choose("check", name, {*self.checks, "offload", "command-stream", "resources", "timing"})
         missing = Check.skipped(name, "this backend does not make that check")
         self.bench.assert_passed([self.checks.get(name) or self.bench.record(missing)])
+
+    def assert_offloaded(self, *names: str) -> None:
+        """Assert that the nodes with these operator types or names, or else all nodes, run on the accelerator."""
+        __tracebackhide__ = True
+        self.bench.assert_passed([self.bench.record(placement_check(self.artifact.details, names, offloaded=True))])
+
+    def assert_not_offloaded(self, *names: str) -> None:
+        """Assert that they fell back to the host."""
+        __tracebackhide__ = True
+        self.bench.assert_passed([self.bench.record(placement_check(self.artifact.details, names, offloaded=False))])
 
     def check_limits(self, **limits: float) -> list[Check]:
         return [self.bench.record(check) for check in limit_checks(self.bench.metrics | self.metrics, limits)]

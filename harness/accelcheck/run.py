@@ -100,7 +100,11 @@ class Run:
 
     def judge_outputs(self, comparison: Comparison, evidence: Evidence) -> None:
         self.comparison = comparison
-        self.add(Check.of("outputs", not comparison.failed, evidence, str(comparison)))
+        message, explain = str(comparison), self.build.artifact.explain
+        if explain and comparison.first_failure:
+            frame = comparison.first_failure[0]
+            message = f"{message} {explain({name: x[frame : frame + 1] for name, x in self.inputs.items()})}".strip()
+        self.add(Check.of("outputs", not comparison.failed, evidence, message))
         counts = comparison.counts
         self.measure(
             frames=comparison.frames, borderline_frames=counts["borderline"], undecided_frames=counts["undecided"]

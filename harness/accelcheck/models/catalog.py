@@ -52,6 +52,9 @@ _OURS = (
     BuiltIn("tfc", _lazy("perceptrons", "tfc")),
     BuiltIn("sfc", _lazy("perceptrons", "sfc")),
     BuiltIn("lfc", _lazy("perceptrons", "lfc")),
+    BuiltIn("cnv", _lazy("convnets", "cnv")),
+    BuiltIn("resnet", _lazy("convnets", "resnet")),
+    BuiltIn("mobilenet", _lazy("convnets", "mobilenet")),
     BuiltIn("tfc-mnist", _lazy("mnist", "tfc_mnist"), fixed_bits=Bits(2, 2)),
 )
 

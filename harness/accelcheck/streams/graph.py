@@ -43,6 +43,8 @@ class Pins:
     """Of `data`, where it is padded past the stream's bits."""
     last: str | None = None
     keep: str | None = None
+    keep_bits: int = 0
+    """The width of `keep`: a bit for each byte of `data`, or for each lane."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class Link:
     """Of the FIFO on an inner link. 0 is a wire."""
 
     @property
+    def outer_pins(self) -> Pins:
+        """Of a link at the design's edge: those of its one unit."""
+        end = self.source or self.sink
+        assert end is not None
+        return end.pins
+
+    @property
     def fifo(self) -> str:
         return f"{self.name}_fifo"
 
@@ -124,6 +133,8 @@ class StreamGraph:
     clock_ns: float | None = None
     latency: int | None = None
     """Estimated cycles until the first frame is out."""
+    patience: int | None = None
+    """Cycles in which no beat moves before the design counts as hung, where the default is too few."""
 
     @property
     def inputs(self) -> list[Link]:

@@ -75,6 +75,11 @@ class Network:
     def dense(self, x: Signal, outputs: int) -> Signal:
         return self.add("MatMul", x, self.weights((x.channels, outputs), output_axis=1))
 
+    def conv(self, x: Signal, filters: int, kernel: int, *, stride: int = 1, pad: int = 0, groups: int = 1) -> Signal:
+        weights = self.weights((filters, x.channels // groups, kernel, kernel), output_axis=0)
+        attributes = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [pad] * 4, "group": groups}
+        return self.add("Conv", x, weights, dilations=[1, 1], **attributes)
+
     def batch_norm(self, x: Signal) -> Signal:
         """Normalises to the calibration frames. A quarter of the gains are negative, as they are after training."""
         sample = np.moveaxis(real(x.sample), 1, -1).reshape(-1, x.channels)

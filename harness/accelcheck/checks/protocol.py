@@ -1,0 +1,68 @@
+"""The ready/valid protocol, on every stream that the testbench watches."""
+
+from dataclasses import dataclass
+
+from accelcheck.sim.outcome import Outcome, StreamState
+from accelcheck.streams import sideband
+
+_BREACHES = {
+    1: "valid was withdrawn before the beat was taken",
+    2: "the data changed while the beat was waiting",
+    3: "valid or ready is unknown (X)",
+    4: "a valid beat holds unknown (X) bits",
+}
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    cycle: int
+    message: str
+
+
+def _named(state: StreamState) -> str:
+    watch = state.watch
+    sender = (
+        watch.probe.source if watch.probe else watch.link and watch.link.link.source and watch.link.link.source.unit
+    )
+    return f"{watch.name} (from {sender})" if sender and not watch.at_edge and not watch.after_fifo else watch.name
+
+
+def first_breach(outcome: Outcome) -> Finding | None:
+    breaches = [
+        Finding(state.fault_cycle, f"{_named(state)}: {_BREACHES[state.fault]}, at beat {state.fault_beat:,}")
+        for state in outcome.streams
+        if state.fault
+    ]
+    # A beat that went astray moves every later tlast, so the count is the better clue.
+    return min(breaches, default=None) or _miscount(outcome) or _misplaced(outcome)
+
+
+def _miscount(outcome: Outcome) -> Finding | None:
+    if outcome.ending not in ("finished", "hung"):
+        return None
+    graph, frames = outcome.testbench.graph, outcome.plan.frames
+    all_taken = all(outcome.state(link).beats == frames * link.stream.beats for link in graph.inputs)
+    # While a beat waits somewhere, the missing ones are stuck, not lost.
+    stuck = any(state.valid and not state.ready for state in outcome.streams)
+    for state in outcome.streams:
+        name, wires, probe = _named(state), state.watch.link, state.watch.probe
+        total = frames * wires.link.stream.beats if wires else state.beats
+        if state.beats > total:
+            return Finding(outcome.moved_at, f"{name}: {state.beats - total:,} too many beats, after the {total:,} due")
+        if outcome.ending == "finished" and state.valid and not state.ready and (wires or (probe and probe.must_drain)):
+            return Finding(
+                outcome.moved_at, f"{name}: beats are left behind after the last frame; {state.beats:,} passed"
+            )
+        if state.beats < total and all_taken and not stuck:
+            lost = f"{total - state.beats:,} of {total:,} beats never came, though all input was taken"
+            return Finding(outcome.moved_at, f"{name}: {lost}")
+    return None
+
+
+def _misplaced(outcome: Outcome) -> Finding | None:
+    for link in outcome.testbench.graph.outputs:
+        if sideband.width(link) > link.stream.bits and (wrong := sideband.first_wrong(outcome.beats(link), link)):
+            frame, beat = divmod(wrong[0], link.stream.beats)
+            where = f"beat {beat} of the {link.stream.beats} in frame {frame}"
+            return Finding(int(outcome.times(link)[wrong[0]]), f"{link.name}: {wrong[1]}, on {where}")
+    return None

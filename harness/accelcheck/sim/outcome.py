@@ -1,0 +1,99 @@
+"""What the testbench reports after one pass."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from accelcheck.process import Finished
+from accelcheck.sim.plan import Plan
+from accelcheck.sim.testbench import Testbench, Watch
+from accelcheck.streams.graph import Link
+from accelcheck.streams.pack import Words, words_for
+
+Ending = Literal["finished", "hung", "late", "stopped"]
+"""`stopped` is an end that the design brought about itself."""
+_ENDINGS: tuple[Ending, ...] = ("stopped", "finished", "hung", "late")
+
+_STOPS = (
+    (r"did not converge|DIDNOTCONVERGE", "a combinational loop does not settle"),
+    (r"(?:%Error|%Fatal|FATAL|ERROR): .*?([^\s/]+:\d+: .*(?:\n +Time: .*)?)", "the design failed at {}"),
+    (r"([^\s/]+:\d+): (?:Verilog \$finish|\$finish called)", "the design called $finish at {}"),
+    (r"([^\s/]+:\d+): \$stop called", "the design called $stop at {}"),
+)
+
+
+def design_stop(output: str) -> str | None:
+    """In words, why the design ended the simulation, if the simulator's output says that it did."""
+    for pattern, words in _STOPS:
+        if found := re.search(pattern, output):
+            return words.format(*(" ".join(group.split()) for group in found.groups()))
+    return None
+
+
+@dataclass(frozen=True)
+class StreamState:
+    """A stream when the pass ended."""
+
+    watch: Watch
+    beats: int
+    valid: int
+    ready: int
+    peak: int
+    fault: int
+    fault_cycle: int
+    fault_beat: int
+
+
+class Outcome:
+    def __init__(self, testbench: Testbench, plan: Plan, folder: Path, finished: Finished) -> None:
+        self.testbench, self.plan, self.folder, self.log = testbench, plan, folder, finished.output
+        self.streams: list[StreamState] = []
+        self.activity: dict[str, tuple[int, int]] = {}
+        """Busy and blocked cycles, by unit."""
+        self.ending: Ending = "stopped"
+        self.cycles = self.moved_at = 0
+        report = folder / "report.txt"
+        for kind, *fields in map(str.split, report.read_text().splitlines() if report.exists() else []):
+            first, *rest = map(int, fields)
+            if kind == "stream":
+                self.streams.append(StreamState(testbench.watches[first], *rest))
+            elif kind == "unit":
+                self.activity[testbench.graph.units[first].name] = (rest[0], rest[1])
+            else:
+                self.ending, (self.cycles, self.moved_at) = _ENDINGS[first], rest
+        self.streams.sort(key=lambda state: state.watch.index)
+        self.stop = "simulated time stopped advancing" if finished.timed_out else design_stop(finished.output)
+        if self.stop:
+            self.ending = "stopped"
+
+    @cached_property
+    def _watches(self) -> dict[tuple[str, bool], Watch]:
+        return {(each.link.link.name, each.after_fifo): each for each in self.testbench.watches if each.link}
+
+    def state(self, link: Link, after_fifo: bool = False) -> StreamState:
+        return self.streams[self._watches.get((link.name, after_fifo), self._watches[link.name, False]).index]
+
+    def _record(self, link: Link, after_fifo: bool) -> Words:
+        watch = self._watches[link.name, after_fifo]
+        path, columns = self.folder / f"record{watch.index}.bin", 1 + words_for(watch.bits)
+        words = np.fromfile(path, np.uint64) if path.exists() else np.zeros(0, np.uint64)
+        return words[: len(words) // columns * columns].reshape(-1, columns)
+
+    def beats(self, link: Link) -> Words:
+        return self._record(link, False)[:, 1:]
+
+    def times(self, link: Link, after_fifo: bool = False) -> NDArray[np.int64]:
+        """The cycle of each recorded beat."""
+        return self._record(link, after_fifo)[:, 0].astype(np.int64)
+
+    @cached_property
+    def completions(self) -> list[int]:
+        """For each frame that came out whole, the cycles from the end of reset to its last beat."""
+        ends = [self.times(link)[link.stream.beats - 1 :: link.stream.beats] for link in self.testbench.graph.outputs]
+        whole = min(map(len, ends))
+        return (np.max([each[:whole] for each in ends], axis=0) + 1).tolist()

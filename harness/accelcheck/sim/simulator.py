@@ -1,0 +1,123 @@
+"""A design in its testbench, on one engine, ready for any number of passes."""
+
+import random
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from accelcheck import cache, process
+from accelcheck.errors import ToolError
+from accelcheck.progress import log
+from accelcheck.sim import engines
+from accelcheck.sim.outcome import Outcome
+from accelcheck.sim.plan import Plan
+from accelcheck.sim.testbench import Settings, Testbench
+from accelcheck.streams.graph import StreamGraph
+from accelcheck.streams.pack import Words, words_for
+from accelcheck.streams.stitch import HW, TOP_FILE
+
+SILENT_SECONDS = 600
+"""How long the simulator may take for 32,768 cycles."""
+_POWER_UP = {"zeros": 0, "ones": 1, "random": 2}
+
+
+def link_memories(graph: StreamGraph, rtl: Path, folder: Path) -> None:
+    for name in graph.memories:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(rtl / name)
+
+
+class Simulator:
+    def __init__(
+        self,
+        graph: StreamGraph,
+        rtl: Path,
+        folder: Path,
+        engine: str = "native",
+        *,
+        trial: bool = False,
+        waves: bool = False,
+    ) -> None:
+        self.graph, self.folder, self.engine, self.waves = graph, folder, engine, waves
+        self.testbench = testbench = Testbench(graph, trial)
+        design = engines.Design(
+            graph,
+            rtl,
+            files=testbench.design_files + [TOP_FILE] * (not trial),
+            top="ac_testbench",
+            write_extra=testbench.write_sources,
+            extra_key=[testbench.texts, [cache.digest(path) for path in sorted((HW / "tb").iterdir())]],
+            public=("clk", "done"),
+        )
+        self.program = engines.build(design, engine, waves=waves)
+        link_memories(graph, rtl, folder)
+
+    def load(self, beats: Mapping[str, Words]) -> None:
+        """Set the beats of each input link. A pass sends as many leading frames as it is asked to."""
+        for wires in self.testbench.links:
+            if wires.edge == "in":
+                beats[wires.link.name].tofile(self.folder / f"in{wires.index}.bin")
+
+    def load_zeros(self, frames: int) -> None:
+        shapes = {
+            each.link.name: (frames * each.link.stream.beats, words_for(each.payload_bits))
+            for each in self.testbench.links
+        }
+        self.load({link.name: np.zeros(shapes[link.name], np.uint64) for link in self.graph.inputs})
+
+    def run(self, plan: Plan, window: tuple[int, int] = (-16, 1 << 62)) -> Outcome:
+        """One pass. Its records stay readable until the next. `window` is the first and last cycle of the waves."""
+        for stale in [*self.folder.glob("record*.bin"), self.folder / "report.txt"]:
+            stale.unlink(missing_ok=True)
+        self.testbench.write_settings(self.folder, {**self._settings(plan), ("all", "waves_from"): window[0]})
+        arguments = [*map(str, window)] if self.engine == "native" else []
+        arguments += [f"+verilator+rand+reset+{_POWER_UP[plan.power_up]}", f"+verilator+seed+{plan.seed % 2**30 + 1}"]
+        finished = process.run(
+            [*self.program.command, *arguments],
+            limit=SILENT_SECONDS,
+            cwd=self.folder,
+            env=self.program.environment | {"COCOTB_RANDOM_SEED": str(plan.seed)},
+            advanced=_Heartbeat(self.folder / "heartbeat.txt", plan.name),
+        )
+        outcome = Outcome(self.testbench, plan, self.folder, finished)
+        whole = finished.status == 0 and len(outcome.streams) == len(self.testbench.watches)
+        if not outcome.stop and not (whole and (outcome.ending != "stopped" or self.waves)):
+            raise ToolError(f"the simulator {finished.ending} {plan.name}, with no verdict:\n{finished.tail()}")
+        return outcome
+
+    def _settings(self, plan: Plan) -> Settings:
+        settings: dict[tuple[str | int, str], int] = {
+            ("all", name): getattr(plan, name) for name in ("patience", "drain", "deadline")
+        }
+        for wires in self.testbench.links:
+            stream, pins = wires.link.stream, wires.link.outer_pins
+            settings |= {(wires.id, "total"): plan.frames * stream.beats, (wires.id, "frame_beats"): stream.beats}
+            # A port with no valid cannot be left waiting for data, and one with no ready cannot be held up.
+            gate = {"in": pins.valid and plan.sources, "out": pins.ready and plan.sinks}.get(wires.edge or "")
+            if gate:
+                values = asdict(gate) | {"chance": round(gate.chance * 65536)}
+                values["seed"] = random.Random(f"{plan.seed}/{wires.index}").getrandbits(63) | 1
+                settings |= {(wires.id, name): value for name, value in values.items()}
+            settings[wires.id, "waits_for_valid"] = bool(plan.waits_for_valid and pins.ready)
+        for watch in self.testbench.watches:
+            inside = plan.record == "all" and (self.testbench.trial or not watch.after_fifo)
+            if watch.link and (watch.link.edge == "out" or inside):
+                settings[watch.index, "recorded"] = settings[watch.link.id, "total"]
+        return settings | dict(plan.trial.items())
+
+
+class _Heartbeat:
+    """Tells whether the simulator has advanced since the last call, and now and then says how far it is."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name, self.size, self.said_at = path, name, 0, time.monotonic()
+
+    def __call__(self) -> bool:
+        earlier, self.size = self.size, self.path.stat().st_size if self.path.exists() else 0
+        if self.size and time.monotonic() - self.said_at > 5:
+            self.said_at = time.monotonic()
+            log.info("simulating %s: cycle %s", self.name, "".join(self.path.read_text().split()[-1:]))
+        return self.size != earlier

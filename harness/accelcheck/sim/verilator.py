@@ -1,0 +1,148 @@
+"""Builds a simulator with Verilator: one translation unit, on a runtime and a header that are compiled once."""
+
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from accelcheck import cache as build_cache
+from accelcheck import process, tools
+from accelcheck.errors import CompilerFailure, MissingTool, ToolError
+from accelcheck.progress import log
+from accelcheck.streams.stitch import HW
+
+BUILD_SECONDS = 7200
+LANGUAGE = ("--no-timing", "--timescale", "1ns/1ps", "-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet")
+"""How Verilator reads a design, for elaborating it and for simulating it."""
+_OPTIONS = ("--cc", "-O3", "--assert", "--x-assign", "unique", "--prefix", "Vtop", "--output-split", "0")
+_CXX_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-fcf-protection=none", "-fno-stack-protector", "-DVL_TIME_CONTEXT")
+_FAST = ("-O2", "-march=native")
+# main.cpp calls the scheduler's own functions only in the versions whose loop it was checked against.
+_DIRECT_VERSIONS = ("5.052",)
+
+
+@dataclass(frozen=True)
+class Flavour:
+    """What a build can do beyond running."""
+
+    vpi: bool = False
+    waves: bool = False
+    coverage: bool = False
+
+    @property
+    def options(self) -> list[str]:
+        options = ["--vpi"] * self.vpi + ["--trace-fst", "--trace-structs"] * self.waves
+        return options + ["--coverage-line", "--coverage-toggle"] * self.coverage
+
+    @property
+    def defines(self) -> list[str]:
+        values = {"VM_TRACE": self.waves, "VM_TRACE_FST": self.waves, "VM_COVERAGE": self.coverage, "VM_SC": False}
+        return [f"-D{name}={int(value)}" for name, value in values.items()]
+
+    @property
+    def runtime(self) -> list[str]:
+        extras = {"verilated_vpi": self.vpi, "verilated_fst_c": self.waves, "verilated_cov": self.coverage}
+        return ["verilated", "verilated_threads", "verilated_dpi", *(name for name, used in extras.items() if used)]
+
+    @property
+    def libraries(self) -> list[str]:
+        found = ["-pthread", "-latomic"] + ["-llz4", "-lz"] * self.waves
+        if self.vpi:
+            from cocotb_tools.config import libs_dir
+
+            found += [f"-L{libs_dir}", "-Xlinker", "-rpath", "-Xlinker", str(libs_dir), "-lcocotbvpi_verilator"]
+        return found
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    verilator: tools.Tool
+    include: Path
+    compiler: str
+    identity: str
+    """The compiler's own macros, which give its version and this processor's features."""
+
+    def compile(self, flavour: Flavour, *arguments: str | Path, cwd: Path) -> None:
+        folders = (self.include, self.include / "vltstd", self.include / "fstcpp")
+        flags = [*_CXX_FLAGS, *_FAST, *flavour.defines, *(f"-I{folder}" for folder in folders)]
+        process.run_tool([self.compiler, *flags, *arguments], limit=BUILD_SECONDS, cwd=cwd)
+
+    def key(self, flavour: Flavour) -> list[object]:
+        versions = [str(self.verilator.path), self.verilator.version, self.identity]
+        return [*versions, _CXX_FLAGS, _FAST, _OPTIONS, LANGUAGE, flavour.options, flavour.libraries]
+
+
+def toolchain() -> Toolchain:
+    return _toolchain(tools.find("verilator"))
+
+
+@cache
+def _toolchain(verilator: tools.Tool) -> Toolchain:
+    include = Path(process.run_tool([verilator.path, "--getenv", "VERILATOR_ROOT"], limit=60).strip(), "include")
+    named = re.search(r"^CXX = (\S+)", (include / "verilated.mk").read_text(), re.MULTILINE)
+    program = named[1] if named else "c++"
+    compiler = shutil.which(program, path=verilator.path.parent) or shutil.which(program)
+    if compiler is None:
+        raise MissingTool(f"Verilator needs the C++ compiler {program}, which is not on PATH", "simulation")
+    macros = process.run_tool([compiler, *_FAST, "-dM", "-E", "-x", "c++", "/dev/null"], limit=60)
+    return Toolchain(verilator, include, compiler, "".join(sorted(macros.splitlines())))
+
+
+def _cocotb_main() -> Path:
+    from cocotb_tools.config import share_dir
+
+    return Path(share_dir) / "lib" / "verilator" / "verilator.cpp"
+
+
+def _runtime(chain: Toolchain, flavour: Flavour) -> Path:
+    """runtime.o, and runtime.h with its precompiled form."""
+    headers = ["verilated", *(name for name in flavour.runtime[2:] if name != "verilated_vpi")]
+
+    def make(folder: Path) -> None:
+        log.info("compiling Verilator's runtime, once")
+        (folder / "runtime.h").write_text("".join(f'#include "{name}.h"\n' for name in headers))
+        (folder / "runtime.cpp").write_text("".join(f'#include "{name}.cpp"\n' for name in flavour.runtime))
+        chain.compile(flavour, "-O1", "-c", "runtime.cpp", "-o", "runtime.o", cwd=folder)
+        chain.compile(flavour, "-x", "c++-header", "runtime.h", "-o", "runtime.h.gch", cwd=folder)
+
+    return build_cache.entry("runtime", [chain.key(flavour), headers], make)
+
+
+def source_key(flavour: Flavour) -> list[object]:
+    own = [*sorted((HW / "sim").iterdir()), *([_cocotb_main()] if flavour.vpi else [])]
+    return [toolchain().key(flavour), [build_cache.digest(path) for path in own]]
+
+
+def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Path) -> None:
+    """Verilate with `arguments`, which name the sources and the top module, and compile the result to `program`."""
+    chain = toolchain()
+    runtime = _runtime(chain, flavour)
+    with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
+        folder = Path(scratch)
+        command = [chain.verilator.path, *LANGUAGE, *_OPTIONS, *flavour.options, "--Mdir", folder, *arguments]
+        finished = process.run(command, limit=BUILD_SECONDS, cwd=cwd)
+        if finished.status != 0:
+            if errors := first_errors(finished.output):
+                raise CompilerFailure(f"the RTL does not compile:\n{errors}")
+            raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")
+        main = _cocotb_main() if flavour.vpi else HW / "sim" / "main.cpp"
+        shutil.copyfile(main, folder / "main.inc")
+        shutil.copyfile(HW / "sim" / "files.h", folder / "files.h")
+        parts = ["files.h", *sorted(path.name for path in folder.glob("Vtop*.cpp")), "main.inc"]
+        (folder / "all.cpp").write_text("".join(f'#include "{name}"\n' for name in parts))
+        switches = {"DIRECT": chain.verilator.version in _DIRECT_VERSIONS, "WAVES": flavour.waves}
+        chain.compile(
+            flavour,
+            *(f"-DAC_{name}={int(value)}" for name, value in switches.items()),
+            *("-include", runtime / "runtime.h", "-I.", "all.cpp", runtime / "runtime.o", "-o", program),
+            *flavour.libraries,
+            cwd=folder,
+        )
+
+
+def first_errors(output: str) -> str:
+    """Verilator's first few errors, each with its file and line. Empty if it stopped for another reason."""
+    errors = re.findall(r"^%Error(?:-\w+)?: (?!Exiting|Command Failed|Verilator )(.*)", output, re.MULTILINE)
+    return "\n".join(errors[:5])

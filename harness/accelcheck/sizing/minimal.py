@@ -1,0 +1,99 @@
+"""`minimal`: few FIFO bits that keep 99% of the unbounded rate, such that no single FIFO can be any shallower."""
+
+import math
+from dataclasses import replace
+
+from accelcheck.sim.plan import at_random
+from accelcheck.sizing.largefifo import frames_to_fill, largefifo_rtlsim, peaks
+from accelcheck.sizing.trials import Depths, Trials, steady_interval
+
+KEPT_RATE = 0.99
+_ATTEMPTS = 3
+
+
+def shallower(depth: int) -> int:
+    """The next depth down. A FIFO of one beat runs at half rate, so after two comes a wire."""
+    return depth - 1 if depth > 2 else 0
+
+
+class _Search:
+    def __init__(self, trials: Trials, frames: int) -> None:
+        self.trials, self.pace = trials, trials.unbounded
+        self.limit = self.pace.interval / KEPT_RATE
+        # Shallow FIFOs may add to the latency, which is allowed. A deadlock shows as a missed deadline.
+        deadline = 3 * self.pace.latency + math.ceil(2 * frames * self.limit) + 256
+        self.plan = replace(trials.plan(frames), deadline=deadline)
+        self.known: dict[tuple[int, ...], float] = {}
+
+    def interval(self, depths: Depths) -> float:
+        key = tuple(depths.values())
+        if key not in self.known:
+            outcome = self.trials.run(depths, self.plan)
+            self.known[key] = steady_interval(outcome.completions) if outcome.ending == "finished" else math.inf
+        return self.known[key]
+
+    def holds(self, depths: Depths) -> bool:
+        return self.interval(depths) <= self.limit
+
+    def least(self, depths: Depths, fifo: str) -> int:
+        """The least depth above 0 that holds. The interval falls about linearly with depth, which guides the search."""
+        good, failures = depths[fifo], [(1, math.inf)]
+        guessed = False
+        while good - failures[-1][0] > 1:
+            (before, slower), (bad, slow) = failures[max(0, len(failures) - 2)], failures[-1]
+            # Most FIFOs need far less than their peak, so halve the ratio of the bounds, not their difference.
+            depth = round(math.sqrt(bad * good)) if good > 4 * bad else (bad + good) // 2
+            guessed = not guessed and slow < slower < math.inf
+            if guessed:
+                depth = bad + math.ceil((slow - self.limit) * (bad - before) / (slower - slow))
+            depth = max(bad + 1, min(depth, good - 1))
+            if self.holds({**depths, fifo: depth}):
+                good = depth
+            else:
+                failures.append((depth, self.interval({**depths, fifo: depth})))
+        return good
+
+    def shrink(self, depths: dict[str, int], fifos: list[str]) -> None:
+        """Most FIFOs can be wires, so try them in groups."""
+        wires = dict.fromkeys(fifos, 0)
+        if self.holds(depths | wires):
+            depths |= wires
+        elif len(fifos) == 1:
+            depths[fifos[0]] = self.least(depths, fifos[0])
+        else:
+            self.shrink(depths, fifos[: len(fifos) // 2])
+            self.shrink(depths, fifos[len(fifos) // 2 :])
+
+    def descend(self, start: Depths, fifos: list[str]) -> Depths:
+        depths = dict(start)
+        self.shrink(depths, fifos)
+        # A FIFO that became a wire shortens a path, which can let an earlier one shrink further.
+        while loose := [x for x in fifos if depths[x] and self.holds(depths | {x: shallower(depths[x])})]:
+            depths[loose[0]] = shallower(depths[loose[0]])
+            for fifo in loose:
+                self.shrink(depths, [fifo])
+        return depths
+
+    def confirms(self, depths: Depths) -> bool:
+        stalled = at_random(self.trials.plan(self.plan.frames), 0.5)
+        return self.holds(depths) and self.trials.run(depths, stalled).ending == "finished"
+
+
+def minimal(trials: Trials) -> Depths:
+    # Slack costs least where the fewest bits pass in a frame, so the costliest links shrink first.
+    links = sorted(trials.graph.inner, key=lambda link: -link.stream.elements * link.stream.dtype.bits)
+    fifos = [link.fifo for link in links if link.fifo not in trials.fixed]
+    start = {name: max(2, 2 * peak) for name, peak in peaks(trials, frames_to_fill(trials)).items()} | dict(
+        trials.fixed
+    )
+    frames = trials.frames
+    for _ in range(_ATTEMPTS):
+        search = _Search(trials, frames)
+        if not search.holds(start):
+            break
+        depths = search.descend(start, fifos)
+        # A slow loop can hide until every buffer is full, so confirm on a run that is long enough to fill them.
+        frames = 2 * max(frames, frames_to_fill(trials))
+        if _Search(trials, frames).confirms(depths):
+            return depths
+    return largefifo_rtlsim(trials)

@@ -1,0 +1,92 @@
+"""Chooses each node's parallelism: the user's, or the least that reaches the target."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from accelcheck import BadInput
+from accelcheck.errors import unknown
+from accelcheck.streams.config import default_value
+from accelcheck.streams.graph import Unit
+
+_STYLES = {
+    "mem_mode": ("internal_embedded", "internal_decoupled", "const", "decoupled"),
+    "ram_style": ("auto", "block", "distributed"),
+}
+# Longer dot products would need another pipeline stage to meet timing.
+_COMFORTABLE_SIMD = 64
+
+
+def divisors(number: int) -> list[int]:
+    small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
+    return sorted({*small, *(number // each for each in small)})
+
+
+class Folding:
+    def __init__(self, settings: Mapping[str, Mapping[str, Any]], budget: float) -> None:
+        self.settings, self.budget = settings, budget
+        self.nodes: list[str] = []
+        self.set_by_user: set[str] = set()
+        for key in settings.get("Defaults", {}).keys() - {"PE", "SIMD", *_STYLES}:
+            raise BadInput(f"Defaults: {unknown('setting', key, ['PE', 'SIMD', 'depth', *_STYLES])}")
+
+    def choose(
+        self,
+        name: str,
+        kind: str,
+        sizes: Mapping[str, int],
+        cycles: Callable[..., int],
+        lanes: int | None = None,
+    ) -> dict[str, Any]:
+        """The node's settings. PE and SIMD divide their `sizes`, and `cycles` takes them in that order.
+
+        `kind` is FINN's name for such a node, and `lanes` a PE that would need no width converter.
+        """
+        given = self._given(name, kind, [*sizes, *(_STYLES if kind in ("MVAU", "VVAU") else ())])
+        candidates = []
+        for key, size in sizes.items():
+            if key in given and (type(given[key]) not in (int, float) or given[key] not in divisors(size)):
+                raise BadInput(f"{name}: {key} = {given[key]!r} does not divide {size}; use one of {divisors(size)}")
+            candidates.append([int(given[key])] if key in given else divisors(size))
+        if given.keys() & sizes.keys():
+            self.set_by_user.add(name)
+
+        def cost(choice: tuple[int, ...]) -> tuple[Any, ...]:
+            over = max(cycles(*choice), self.budget)
+            return over, choice != (lanes,), math.prod(choice), choice[-1] > _COMFORTABLE_SIMD, choice[0]
+
+        return given | dict(zip(sizes, min(itertools.product(*candidates), key=cost), strict=True))
+
+    def _given(self, name: str, kind: str, keys: list[str]) -> dict[str, Any]:
+        self.nodes.append(name)
+        given = {
+            key: default_value(setting)
+            for key, setting in self.settings.get("Defaults", {}).items()
+            if key in keys and _applies(setting, kind)
+        }
+        given |= self.settings.get(name, {})
+        for key, value in given.items():
+            if key not in keys:
+                raise BadInput(f"{name}: {unknown('setting', key, keys)}")
+            if key in _STYLES and value not in _STYLES[key]:
+                raise BadInput(f"{name}: {key} = {value!r} is not supported; use one of {', '.join(_STYLES[key])}")
+        return given
+
+    def refuse_unknown_nodes(self) -> None:
+        for name in (name for name in self.settings if name not in ("Defaults", *self.nodes)):
+            raise unknown("node to fold", name, self.nodes)
+
+    def too_slow(self, units: Iterable[Unit]) -> Unit | None:
+        """The slowest unit that misses the budget. Where the user has folded a node, that choice stands."""
+        late = [unit for unit in units if (unit.cycles or 0) > self.budget]
+        if any(unit.name in self.set_by_user for unit in late):
+            return None
+        return max(late, key=lambda unit: unit.cycles or 0, default=None)
+
+
+def _applies(setting: Any, kind: str) -> bool:
+    types = setting[1] if isinstance(setting, list) and len(setting) > 1 else "all"
+    return any(
+        str(each) == "all" or str(each).startswith(kind) for each in (types if isinstance(types, list) else [types])
+    )
