@@ -1,1 +1,41 @@
-"""The vela plugin."""
+"""Arm Ethos-U through Vela, and TFLite models through LiteRT."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from accelcheck import hookimpl
+
+if TYPE_CHECKING:
+    from accelcheck.backend import Backend
+    from accelcheck.models.base import Model
+
+
+@hookimpl
+def accelcheck_targets() -> list[Path]:
+    return [Path(__file__).with_name("targets.toml")]
+
+
+@hookimpl
+def accelcheck_backends() -> list[Backend]:
+    from accelcheck_vela.backends import LiteRt, Vela
+
+    return [Vela(), LiteRt()]
+
+
+@hookimpl
+def accelcheck_load_model(path: Path) -> Model | None:
+    if path.suffix.lower() != ".tflite" and not _has_identifier(path):
+        return None
+    from accelcheck_vela.tflite.model import read_tflite
+
+    return read_tflite(path)
+
+
+def _has_identifier(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(8)[4:] == b"TFL3"
+    except OSError:
+        return False

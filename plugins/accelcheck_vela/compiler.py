@@ -1,0 +1,75 @@
+"""Runs Vela on one model."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from accelcheck.errors import BadInput, CompilerFailure
+from accelcheck.process import Finished
+from accelcheck.worker import Worker
+from accelcheck_vela.settings import Settings
+from accelcheck_vela.tflite.runtime import INSTALL
+
+_USAGE = 2
+
+
+@dataclass(frozen=True)
+class Installed:
+    version: str
+    ini: str
+    """The text of Vela's own Arm/vela.ini."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    model: Path
+    summary: Path
+    layers: Path
+    debug_database: Path
+    log: Path
+
+
+@cache
+def _worker() -> Worker:
+    script, python = Path(__file__).with_name("vela_script.py"), os.environ.get("ACCELCHECK_VELA_PYTHON")
+    # The worker forks, so numpy must start no threads in it.
+    return Worker("vela", script, python, env={"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1"}, install=INSTALL)
+
+
+@cache
+def installed() -> Installed:
+    return Installed(**_worker().call("describe"))
+
+
+def run_vela(content: bytes, stem: str, settings: Settings, folder: Path) -> Outputs:
+    """Compile the model `content` in the empty `folder`. The files' names begin with `stem`."""
+    source, ini, out, log = (folder / name for name in (f"{stem}.tflite", "vela.ini", "output", "vela.log"))
+    text = installed().ini if (own := settings.own_ini()) is None else own
+    arguments = [str(source), *settings.arguments(ini, text), f"--output-dir={out}"]
+    source.write_bytes(content)
+    ini.write_text(text, encoding="utf-8")
+    try:
+        arguments += ["--verbose-performance", "--enable-debug-db"]
+        status = _worker().call("run", arguments=arguments, log=log, limit=settings.time_limit)
+        if status:
+            raise _failure(Finished(status, log.read_text(encoding="utf-8", errors="replace"), timed_out=False))
+        patterns = ("*_vela.tflite", "*_summary_*.csv", "*_per-layer.csv", "*_debug.xml")
+        model, summary, layers, debug_database = (_written(out, pattern) for pattern in patterns)
+    except BaseException:
+        shutil.rmtree(out, ignore_errors=True)
+        raise
+    return Outputs(model, summary, layers, debug_database, log)
+
+
+def _failure(finished: Finished) -> Exception:
+    if finished.status == _USAGE:
+        return BadInput(f"Vela refused its options: {finished.tail(1)}")
+    return CompilerFailure(f"Vela {finished.ending}:\n{finished.tail(12)}")
+
+
+def _written(folder: Path, pattern: str) -> Path:
+    for path in folder.glob(pattern):
+        return path
+    raise CompilerFailure(f"Vela reported success, but wrote no {pattern}")

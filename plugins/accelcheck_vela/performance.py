@@ -1,0 +1,113 @@
+"""Holds Vela's estimates to themselves and to what the hardware can do, and gives them as metrics and tables."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from accelcheck.result import Check
+from accelcheck_vela.report import Layer, Totals
+from accelcheck_vela.settings import Settings
+from accelcheck_vela.tflite import work
+from accelcheck_vela.tflite.graph import Operator, short_name
+
+_SLOWEST = 10
+
+
+def _least_weight_bytes(operators: Iterable[Operator]) -> float:
+    """Vela compresses weights. This is half of what a Huffman and run-length code needs for them."""
+    kernels = {bytes(kernel.data) for each in operators if (kernel := work.weights(each)) and kernel.data}
+    coder = zlib.compressobj(wbits=-15, strategy=zlib.Z_RLE)
+    return (sum(len(coder.compress(each)) for each in kernels) + len(coder.flush())) / 2 if kernels else 0
+
+
+def fewest_cycles(operators: Sequence[Operator], totals: Totals, settings: Settings) -> tuple[int, str]:
+    """A floor under any schedule of these operators, and what sets it."""
+    macs, weight_bytes = sum(map(work.macs, operators)), _least_weight_bytes(operators)
+    # U85 does twice its nominal MACs on weights that are 2:4 sparse.
+    macs_per_cycle = settings.macs * (2 if "u85" in settings.accelerator else 1)
+    bytes_per_second = totals.bytes_per_second[totals.weights_memory]
+    bytes_per_cycle = bytes_per_second / totals.clock_hz if bytes_per_second and totals.clock_hz else math.inf
+    return max(
+        (macs // macs_per_cycle, f"{macs:,} MACs at {macs_per_cycle} a cycle"),
+        (int(weight_bytes / bytes_per_cycle), f"{weight_bytes:,.0f} bytes of weights at {bytes_per_cycle:.3g} a cycle"),
+    )
+
+
+def contradictions(totals: Totals, layers: Sequence[Layer]) -> Iterator[str]:
+    for what, column, total in (
+        ("cycles", [each.cycles for each in layers], totals.cycles),
+        ("NPU cycles", [each.npu_cycles for each in layers], totals.npu_cycles),
+        ("MACs", [each.macs for each in layers], totals.macs),
+    ):
+        if not math.isclose(math.fsum(column), total, rel_tol=1e-9):
+            yield f"the layers add up to {math.fsum(column):,.10g} {what}, and the summary says {total:,.10g}"
+    rate = totals.inferences_per_second
+    if rate is not None and not math.isclose(rate * totals.cycles, totals.clock_hz, rel_tol=1e-6):
+        yield f"{rate:,.6g} inferences a second is not {totals.cycles:,.10g} cycles at {totals.clock_hz / 1e6:g} MHz"
+
+
+def estimate_check(
+    totals: Totals, layers: Sequence[Layer], on_npu: Sequence[Operator], on_cpu: int, settings: Settings
+) -> Check:
+    if not on_npu:
+        return Check.skipped("throughput", "nothing runs on the NPU, and Vela does not estimate the CPU's share")
+    floor, cause = fewest_cycles(on_npu, totals, settings)
+    faults = list(contradictions(totals, layers))
+    if totals.accelerator.lower().replace("_", "-") != settings.accelerator:
+        faults.append(f"the report is for {totals.accelerator}, not for {settings.accelerator}")
+    if totals.cycles < floor:
+        faults.append(f"{totals.cycles:,.0f} cycles are too few: {cause} take {floor:,}")
+    if faults:
+        return Check.of("throughput", False, "estimated", f"Vela's estimate cannot be right: {'; '.join(faults)}")
+    share = f"the CPU's share ({on_cpu} operator{'s' * (on_cpu != 1)}) is left out"
+    rate = f"{totals.inferences_per_second or 0:,.6g} inferences a second at {totals.clock_hz / 1e6:g} MHz"
+    text = f"Vela estimates {totals.cycles:,.0f} cycles, {rate}; {share}. The layers add up, and the floor is {floor:,}"
+    return Check.of("throughput", True, "estimated", text)
+
+
+def metrics(totals: Totals) -> dict[str, float]:
+    used, access = totals.used_bytes, totals.access_cycles
+    found: dict[str, float] = {
+        "estimated_cycles_per_frame": round(totals.cycles),
+        "npu_cycles": round(totals.npu_cycles),
+        "sram_access_cycles": round(access["sram"]),
+        "dram_access_cycles": round(access["dram"]),
+        "flash_access_cycles": round(access["on_chip_flash"] + access["off_chip_flash"]),
+        "sram_bytes": used["sram"],
+        "dram_bytes": used["dram"],
+        "flash_bytes": used["on_chip_flash"] + used["off_chip_flash"],
+        "macs": totals.macs,
+    }
+    return found | ({"inferences_per_second": totals.inferences_per_second} if totals.inferences_per_second else {})
+
+
+def details(totals: Totals, layers: Sequence[Layer]) -> dict[str, Any]:
+    working = [each for each in layers if each.cycles]
+    seen: Counter[str] = Counter()
+    nodes = []
+    for each in working:
+        seen[name := short_name(each.name)] += 1
+        name += f" #{seen[name]}" if seen[name] > 1 else ""
+        nodes.append(
+            {"name": name, "estimated_cycles": round(each.cycles), "resources": {"sram_bytes": each.sram_bytes}}
+        )
+    found = {"totals": asdict(totals), "layers": [asdict(each) for each in layers], "nodes": nodes}
+    if not working or not totals.cycles:
+        return found
+    rows = [
+        [
+            each.operator,
+            f"{each.cycles:,.0f}",
+            f"{each.cycles / totals.cycles:.1%}",
+            f"{each.macs:,}",
+            f"{each.utilisation:.1f}%",
+            f"{each.sram_bytes:,}",
+            short_name(each.name),
+        ]
+        for each in sorted(working, key=lambda each: -each.cycles)[:_SLOWEST]
+    ]
+    header = ["operator", "cycles", "share", "MACs", "utilisation", "SRAM bytes", "name"]
+    return found | {"tables": {"Slowest layers (Vela's estimate, without the CPU's share)": [header, *rows]}}

@@ -1,0 +1,165 @@
+"""Follows who wrote each byte, to catch an address or a stride that is wrong but stays inside its region."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from accelcheck_vela.stream.maps import FeatureMap
+from accelcheck_vela.stream.operations import Dma, Finding, Kernel, Npu, Operation
+from accelcheck_vela.stream.program import Buffer, Layer, Program
+from accelcheck_vela.stream.spans import CONSTANTS, Span, region_name
+
+_NOBODY = 0
+
+
+@dataclass
+class _Writer:
+    what: str
+    operation: Kernel | Dma | None = None
+    layer: Layer | None = None
+    constants_shift: int | None = None
+    """For a copy of constants: added to an address, gives that of the original."""
+    was_read: bool = False
+
+
+def _distinct(entries: NDArray[Any]) -> list[int]:
+    flat = entries.ravel()
+    changes = flat[1:] != flat[:-1]
+    return np.unique(np.append(flat[1:][changes], flat[0])).tolist() if changes.any() else [int(flat[0])]
+
+
+def _storage(feature_map: FeatureMap | None) -> str:
+    """What the writer and the reader of a tensor must agree on. NHWC is left open, as a reshape reinterprets it."""
+    if feature_map is None or feature_map.layout == "NHWC":
+        return "NHWC"
+    row, _, brick = feature_map.strides
+    return f"{8 * feature_map.element_bytes}-bit NHCWB16 with a row stride of {row} and a brick stride of {brick}"
+
+
+class _Trace:
+    def __init__(self, program: Program, npu: Npu, sizes: Mapping[int, int]) -> None:
+        self.program, self.npu = program, npu
+        self.owners = {region: np.zeros(size, np.uint32) for region, size in sizes.items() if region != CONSTANTS}
+        self.writers = [_Writer("nothing")]
+        self.constants: dict[tuple[int, int], Kernel] = {}
+        """The range of each stream of weights or scales in the constants, and a kernel that uses it."""
+
+    def write(self, spans: Sequence[Span], writer: _Writer) -> None:
+        for span in spans:
+            span.view(self.owners[span.region])[...] = len(self.writers)
+        self.writers.append(writer)
+
+    def read(self, span: Span) -> Iterator[tuple[int, _Writer]]:
+        if span.region != CONSTANTS:
+            for number in _distinct(span.without_repeats().view(self.owners[span.region])):
+                self.writers[number].was_read = True
+                yield number, self.writers[number]
+
+    def place(self, span: Span, number: int) -> str:
+        span = span.without_repeats()
+        index = int(np.argmax(span.view(self.owners[span.region]).ravel() == number))
+        return f"{region_name(span.region)} {span.address(index):#x}"
+
+    def misread(self, operation: Kernel | None, what: str, span: Span, number: int, why: str = "") -> Finding:
+        writer = self.writers[number]
+        text = f"{what} {span}, but {self.place(span, number)} "
+        if number == _NOBODY:
+            return Finding("unwritten data", operation, text + "was never written")
+        return Finding("wrong data", operation, f"{text}holds {writer.what}{why}", writer.operation)
+
+    def copy(self, dma: Dma) -> None:
+        source, destination = dma.source, dma.destination
+        if source.region == CONSTANTS:
+            self.write([destination], _Writer("constants", dma, constants_shift=source.start - destination.start))
+            return
+        # A copy may carry padding that nothing wrote. Whether that matters shows when a kernel reads it.
+        list(self.read(source))
+        target = destination.view(self.owners[destination.region])
+        target[...] = source.view(self.owners[source.region]).reshape(target.shape)
+
+    def run(self, kernel: Kernel) -> Iterator[Finding]:
+        layer = self.program.layers.get(kernel.offset)
+        for role, span in kernel.reads():
+            check = self.feature_map if role in kernel.inputs else self.parameters
+            if finding := check(kernel, role, span):
+                yield finding
+        for role, span in kernel.writes(self.npu):
+            if role != "OFM":
+                span.view(self.owners[span.region])[...] = _NOBODY
+        what = f"the result of {layer.label if layer else 'another kernel'}"
+        self.write(kernel.ofm.spans, _Writer(what, kernel, layer))
+
+    def feature_map(self, kernel: Kernel, role: str, span: Span) -> Finding | None:
+        storage, layer = _storage(kernel.inputs[role]), self.program.layers.get(kernel.offset)
+        for number, writer in list(self.read(span)):
+            if number == _NOBODY or (layer and writer.layer and writer.layer.number not in layer.sources):
+                return self.misread(kernel, f"its {role} is", span, number, ", which does not feed this layer")
+            written = _storage(writer.operation.ofm if isinstance(writer.operation, Kernel) else None)
+            if written != storage and writer.constants_shift is None:
+                return self.misread(kernel, f"its {role} is {storage} in", span, number, f" as {written}")
+        return None
+
+    def parameters(self, kernel: Kernel, role: str, span: Span) -> Finding | None:
+        """Weights, scales and tables are constants, read in place or from one copy."""
+        writers, shift = list(self.read(span)), 0
+        for number, writer in writers:
+            if writer.constants_shift is None:
+                return self.misread(kernel, f"its {role} should be in", span, number)
+            shift = writer.constants_shift
+            if shift != writers[0][1].constants_shift:
+                return self.misread(kernel, f"its {role} should be in", span, number, " from another transfer")
+        self.constants.setdefault((span.low + shift, span.high + shift), kernel)
+        return None
+
+    def misplaced_constants(self) -> Iterator[Finding]:
+        for one, other in pairwise(sorted(self.constants)):
+            if other[0] < one[1]:
+                first, second = (Span(CONSTANTS, low, high - low) for low, high in (one, other))
+                text = f"two streams of weights, scales or tables partly overlap: {first} and {second}"
+                yield Finding("wrong data", self.constants[one], text, self.constants[other])
+
+    def delivered(self, output: Buffer) -> Iterator[Finding]:
+        for number, writer in list(self.read(output.span)):
+            foreign = output.writers is not None and writer.layer and writer.layer.number not in output.writers
+            bricks = isinstance(writer.operation, Kernel) and writer.operation.ofm.layout != "NHWC"
+            if number == _NOBODY or foreign or bricks:
+                why = " as NHCWB16" if bricks and not foreign else ""
+                yield self.misread(None, f"the output {output.name!r} is in", output.span, number, why)
+                return
+
+    def unread(self) -> Iterator[Finding]:
+        for writer in self.writers:
+            if (
+                isinstance(writer.operation, Kernel)
+                and not writer.was_read
+                and writer.layer
+                and writer.layer.fully_used
+            ):
+                yield Finding("lost result", writer.operation, f"nothing reads its OFM, {writer.operation.ofm}")
+
+
+def check_dataflow(
+    operations: Sequence[Operation], program: Program, npu: Npu, sizes: Mapping[int, int]
+) -> Iterator[Finding]:
+    """Every access must already be known to lie inside its region."""
+    trace = _Trace(program, npu, sizes)
+    for buffer in (*program.kept, *program.inputs):
+        trace.write([buffer.span], _Writer(f"the tensor {buffer.name!r}", layer=buffer.layer))
+    for operation in operations:
+        if isinstance(operation, Dma):
+            trace.copy(operation)
+        elif isinstance(operation, Kernel):
+            yield from trace.run(operation)
+    for buffer in program.kept:
+        for number in _distinct(buffer.span.view(trace.owners[buffer.span.region])):
+            if number == _NOBODY or trace.writers[number].operation:
+                yield trace.misread(None, f"{buffer.name!r} is needed later from", buffer.span, number)
+                break
+    for output in program.outputs:
+        yield from trace.delivered(output)
+    yield from trace.misplaced_constants()
+    yield from trace.unread()

@@ -1,0 +1,144 @@
+"""What a decoded command stream holds, and the NPU that it is for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from accelcheck_vela.stream.maps import FeatureMap, Shape
+from accelcheck_vela.stream.spans import SHRAM, Span
+
+TABLE_BYTES = 2048
+"""Lookup tables live in this many bytes at the end of SHRAM."""
+
+
+@dataclass(frozen=True)
+class Npu:
+    product: Literal["u55", "u65"]
+    macs: int
+
+    def __str__(self) -> str:
+        return f"ethos-{self.product}-{self.macs}"
+
+    @property
+    def shram_bytes(self) -> int:
+        """Of each core."""
+        return {32: 16, 64: 16, 128: 24}.get(self.macs, 48) * 1024
+
+    @property
+    def reserves_tables(self) -> bool:
+        """The smallest SHRAM lends the tables' room to each kernel that uses no table."""
+        return self.macs > 64
+
+    @property
+    def queues(self) -> dict[str, int]:
+        """How many operations of each kind can be unfinished at once."""
+        return {"kernel": 2, "DMA": 1 if self.product == "u55" else 2}
+
+    @property
+    def address_bits(self) -> int:
+        return 32 if self.product == "u55" else 40
+
+
+class Window(NamedTuple):
+    """How a kernel slides along one axis."""
+
+    size: int = 1
+    """With dilation."""
+    stride: int = 1
+    pad_before: int = 0
+    pad_after: int = 0
+    upscale: int = 1
+
+    def inputs(self, outputs: range) -> range:
+        """The input positions that these output positions need. Those outside the map are padding."""
+        first = outputs.start * self.stride - self.pad_before
+        end = (outputs.stop - 1) * self.stride + self.size - self.pad_before
+        return range(first // self.upscale, -(-end // self.upscale))
+
+    def input_size(self, outputs: int) -> int:
+        """No register holds the input's height or width: the NPU derives them so."""
+        return -(-((outputs - 1) * self.stride + self.size - self.pad_before - self.pad_after) // self.upscale)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Kernel:
+    kind: Literal["conv", "depthwise", "pool", "elementwise"]
+    ifm: FeatureMap
+    ofm: FeatureMap
+    block: Shape
+    """The output is made in blocks of this shape: channels first, then columns, then rows."""
+    mode: str = ""
+    """Which pooling or elementwise operation."""
+    ifm2: FeatureMap | None = None
+    rows: Window = Window()
+    columns: Window = Window()
+    part_kernel_first: bool = False
+    weights: tuple[Span, ...] = ()
+    scales: tuple[Span, ...] = ()
+    table: Span | None = None
+    block_dependency: int = 0
+    offset: int = 0
+    """Of its command, in bytes from the start of the stream."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.mode}".strip()
+
+    @property
+    def inputs(self) -> dict[str, FeatureMap]:
+        return {"IFM": self.ifm} | ({"IFM2": self.ifm2} if self.ifm2 else {})
+
+    @property
+    def parameters(self) -> tuple[Span, ...]:
+        return (*self.weights, *self.scales, *([self.table] if self.table else []))
+
+    def reads(self) -> Iterator[tuple[str, Span]]:
+        for role, each in self.inputs.items():
+            yield from ((role, span) for span in each.spans)
+        yield from (("weights", span) for span in self.weights)
+        yield from (("scales", span) for span in self.scales)
+        if self.table:
+            yield "table", self.table
+
+    def writes(self, npu: Npu) -> Iterator[tuple[str, Span]]:
+        yield from (("OFM", span) for span in self.ofm.spans)
+        spared = TABLE_BYTES if self.table or npu.reserves_tables else 0
+        yield "buffers", Span(SHRAM, 0, npu.shram_bytes - spared)
+
+
+@dataclass(frozen=True, eq=False)
+class Dma:
+    source: Span
+    destination: Span
+    offset: int = 0
+    name = "DMA"
+
+    def reads(self) -> Iterator[tuple[str, Span]]:
+        yield "source", self.source
+
+    def writes(self, npu: Npu) -> Iterator[tuple[str, Span]]:
+        yield "destination", self.destination
+
+
+@dataclass(frozen=True, eq=False)
+class Wait:
+    queue: Literal["kernel", "DMA"]
+    unfinished: int
+    """How many of the latest operations of that queue may still be running after it."""
+    offset: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.queue} wait {self.unfinished}"
+
+
+Operation = Kernel | Dma | Wait
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    operation: Operation | None
+    text: str
+    other: Operation | None = None
+    """The operation that it clashes with."""

@@ -1,0 +1,1 @@
+"""TFLite models: reading, writing, and running them in LiteRT."""
