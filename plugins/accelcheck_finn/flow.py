@@ -1,0 +1,105 @@
+"""From a job to a stream graph: cut the model, run FINN on it once, and check each stage."""
+
+import hashlib
+import json
+import math
+import shutil
+from functools import cache as memoized
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from accelcheck import cache
+from accelcheck.backend import Artifact, Job
+from accelcheck.errors import BadInput, CompilerFailure, Unsupported
+from accelcheck.golden.evaluate import evaluate
+from accelcheck.models.base import Frames
+from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.streams.config import MAX_DEPTH
+from accelcheck.streams.reports import DEFAULT_CLOCK_NS
+from accelcheck_finn import environment, layers
+from accelcheck_finn.cut import INPUT, cut, edges
+from accelcheck_finn.stages import CHILD, Stages
+
+FORMAT = 1
+_PROBE_FRAMES = 8
+_BUILD_LIMIT = 3600
+
+
+def compile_job(job: Job) -> Artifact:
+    if not isinstance(job.model, OnnxModel):
+        raise Unsupported(f"finn takes QONNX models, and {job.model.name} is not one")
+    model, first = cut(job.model), edges(job.model.graph)[0].name
+    settings = _settings(job)
+    proto = model.proto.SerializeToString()
+    key = [FORMAT, environment.version(), _own_sources(), hashlib.sha256(proto).hexdigest(), settings]
+    entry = cache.entry("finn", key, partial(_build, model, first, settings))
+    design = json.loads((entry / "design.json").read_text())
+    if "unsupported" in design:
+        raise Unsupported(design["unsupported"])
+    # The build must outlive the cache entry.
+    folder = shutil.copytree(entry, job.folder / "finn")
+    return Artifact(
+        graph=layers.stream_graph(design, folder / "rtl", settings["clock_ns"]),
+        explain=partial(_explain, job.model, first, folder / "stages", design["stages"]),
+        files=(folder / "stages",),
+        details={"stages": design["stages"]},
+    )
+
+
+@memoized
+def _own_sources() -> list[str]:
+    here = Path(__file__).parent
+    return [cache.digest(path) for pattern in ("*.py", "templates/*") for path in sorted(here.glob(pattern))]
+
+
+def _settings(job: Job) -> dict[str, Any]:
+    if not job.target.part:
+        raise BadInput(f"finn needs the FPGA's name: give the target {job.target.name} a `part`")
+    clock_ns = job.target.clock_ns or DEFAULT_CLOCK_NS
+    fps, depth = job.options.get("target_fps"), job.options.get("finn_fifo_depth", 0)
+    if fps is not None and (isinstance(fps, str | bool) or not 0 < fps < math.inf):
+        raise BadInput(f"target_fps must be a number above 0, not {fps!r}")
+    if type(depth) is not int or not (depth == 0 or 2 <= depth <= MAX_DEPTH):
+        raise BadInput(f"finn_fifo_depth must be a whole number from 2 to {MAX_DEPTH:,}, not {depth!r}")
+    return {
+        "part": job.target.part,
+        "clock_ns": clock_ns,
+        "cycles": fps and max(1, int(1e9 / clock_ns / fps)),
+        "folding": {name: dict(entry) for name, entry in job.folding.items() if entry},
+        "fifo_depth": depth,
+    }
+
+
+def _build(model: OnnxModel, first: str, settings: dict[str, Any], folder: Path) -> None:
+    try:
+        design = _checked_design(model, first, settings, folder)
+    except Unsupported as error:
+        # A suite meets the same refusals at every run, and FINN takes seconds to reach each.
+        design = {"unsupported": str(error)}
+        shutil.rmtree(folder / "stages")
+    (folder / "design.json").write_text(json.dumps(design))
+
+
+def _checked_design(model: OnnxModel, first: str, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    work = folder / "stages"
+    work.mkdir()
+    design: dict[str, Any] = environment.worker(CHILD).call(
+        "build", limit=_BUILD_LIMIT, proto=model.proto.SerializeToString(), folder=work, **settings
+    )
+    stages = Stages(model, work, model.stimulus(_PROBE_FRAMES, np.random.default_rng(0))[INPUT])
+    if broken := stages.first_broken(design["stages"]):
+        raise CompilerFailure(broken)
+    design["places"] = stages.places(design["stages"][-1], [each["op"] for each in design["layers"]], first)
+    design["sources"] = layers.gather(design["layers"], Path(design.pop("library")), work, folder / "rtl")
+    for generated in filter(Path.is_dir, list(work.iterdir())):
+        shutil.rmtree(generated)
+    return design
+
+
+def _explain(model: OnnxModel, first: str, folder: Path, stages: list[str], frames: Frames) -> str:
+    codes = evaluate(model.graph, frames, [first], codes=[first])[first]
+    broken = Stages(cut(model), folder, codes).first_broken(stages)
+    return broken or "The model is right on this frame after each of FINN's stages, so the fault is in its RTL."
