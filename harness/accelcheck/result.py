@@ -1,7 +1,8 @@
 """Checks and the result of a case. Everything here converts to JSON, so it crosses process boundaries whole."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 Evidence = Literal["estimated", "executed", "simulated", "synthesized", "on-board"]
@@ -45,7 +46,7 @@ class Result:
     files: Mapping[str, str] = field(default_factory=dict)
     """Paths of logs and waves, by label."""
     error: Mapping[str, str] | None = None
-    """The `kind` (the exception's class) and `message` of a bad input or broken tool that stopped the case."""
+    """What stopped the case: its `kind` (the exception's class), `message`, and `blame` (`input` or `lab`)."""
     used: tuple[str, ...] = ()
     """The `--require` words that this case really exercised."""
 
@@ -67,11 +68,32 @@ class Result:
         outputs = self.check("outputs")
         return outputs.evidence if outputs else "estimated"
 
+    @property
+    def waves(self) -> str:
+        """Where to look in the waves, or nothing if there are none."""
+        at = f" at cycle {self.details['failing_cycle']:,}" if "failing_cycle" in self.details else ""
+        return f"Waves: {self.files['waves']}{at}" if "waves" in self.files else ""
+
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, "verdict": self.verdict, "evidence": self.evidence, **asdict(self)}
+        metrics = {name: value for name, value in _plain(self.metrics).items() if value is not None}
+        fields = _plain(vars(self) | {"checks": [vars(check) for check in self.checks], "metrics": metrics})
+        return {"format": FORMAT, "verdict": self.verdict, "evidence": self.evidence, **fields}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         stored: dict[str, Any] = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
         stored |= {"checks": tuple(Check(**each) for each in data["checks"]), "used": tuple(data.get("used", ()))}
         return cls(**stored)
+
+
+def _plain(value: Any) -> Any:
+    """Only what strict JSON holds, whatever a backend put in its details."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(each) for each in value]
+    return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)

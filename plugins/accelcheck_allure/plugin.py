@@ -1,1 +1,24 @@
-"""The pytest side of Allure reports."""
+"""The pytest entry point. Without `--alluredir` it does nothing, and with it nothing until accelcheck is used."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    # A worker that replaces a crashed one would erase the results so far.
+    if getattr(config, "workerinput", {}).get("accelcheck_keep_results"):
+        config.option.clean_alluredir = False
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config: pytest.Config) -> None:
+    folder = config.getoption("allure_report_dir", None)
+    if folder and not config.getoption("collectonly"):
+        from accelcheck_allure.relay import Relay
+        from accelcheck_allure.writer import Writer
+
+        config.pluginmanager.register(Relay(config), "accelcheck-allure-relay")
+        if not hasattr(config, "workerinput"):
+            config.pluginmanager.register(Writer(config, Path(folder).absolute()), "accelcheck-allure-writer")

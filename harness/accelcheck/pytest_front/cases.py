@@ -8,6 +8,7 @@ import shutil
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,22 +16,25 @@ import pytest
 
 from accelcheck import registry
 from accelcheck.bench import Bench
-from accelcheck.errors import AccelcheckError, BadInput, CompilerFailure, MissingTool, Unsupported, choose
+from accelcheck.errors import AccelcheckError, CompilerFailure, MissingTool, ToolError, Unsupported, choose
 from accelcheck.pytest_front import conftests, options
-from accelcheck.pytest_front.matrix import Filter, expand
-from accelcheck.pytest_front.selection import Selection
+from accelcheck.pytest_front.matrix import Filter, argument_names, expand
+from accelcheck.pytest_front.plugin import FIXTURES
+from accelcheck.pytest_front.selection import Pair, Selection
 from accelcheck.result import Check
+from accelcheck.tables import printable
 
 BENCH = pytest.StashKey[Bench]()
 _ERROR = pytest.StashKey[Exception]()
 _LEFT_OUT = pytest.mark.skip(reason="left out by accelcheck's selection")
+_NOT_REPEATED = ("target", "backend", "waves", "update-baseline")
 
 
 @contextmanager
-def _as_usage_error() -> Iterator[None]:
+def as_usage_error() -> Iterator[None]:
     try:
         yield
-    except BadInput as error:
+    except AccelcheckError as error:
         raise pytest.UsageError(str(error)) from None
 
 
@@ -43,7 +47,8 @@ class Cases:
 
     @cached_property
     def selection(self) -> Selection:
-        return Selection(options.listed(self.config, "target"), options.listed(self.config, "backend"))
+        targets, backends = (options.listed(self.config, name) for name in ("target", "backend"))
+        return Selection(targets, backends, re.findall(r"\w+", self.config.getoption("markexpr")))
 
     @cached_property
     def filter(self) -> Filter:
@@ -59,27 +64,33 @@ class Cases:
 
     def pytest_sessionstart(self) -> None:
         """A misspelt option stops the run here, before any worker starts."""
-        with _as_usage_error():
+        with as_usage_error():
             _ = self.selection, self.filter, self.settings
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
-        marks = list(metafunc.definition.iter_markers())
+        marks, pairs = list(metafunc.definition.iter_markers()), None
         try:
             if "accel" in metafunc.fixturenames:
                 pairs = self.selection.for_test([mark.name for mark in marks])
                 _parametrize(metafunc, ["accel"], [pytest.param(pair, id=pair.id) for pair in pairs], indirect=True)
             for mark in (mark for mark in marks if mark.name == "accelcheck_matrix"):
-                _parametrize(metafunc, *expand(mark, metafunc, self.filter))
-        except BadInput as error:
+                if pairs == []:
+                    _parametrize(metafunc, argument_names(mark, metafunc), [])
+                else:
+                    _parametrize(metafunc, *expand(mark, metafunc, self.filter))
+        except AccelcheckError as error:
             raise pytest.Collector.CollectError(f"{metafunc.definition.nodeid}: {error}") from None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         yield
-        ours = [item for item in items if _is_ours(item)]
+        ours = [item for item in items if is_ours(item)]
         left_out = {item for item in ours if _LEFT_OUT.mark in item.own_markers}
         if ours and len(left_out) == len(ours) and options.any_given(self.config):
             raise pytest.UsageError("no selected test fits the given targets, backends, models and bits")
+        if ours and "target" in options.went_elsewhere(self.config):
+            with as_usage_error():
+                self.selection.refuse_if_lost(str(self.config.getoption("--target", "")))
         if not re.search(r"\bslow\b", self.config.getoption("markexpr")):
             named = [arg.partition("::")[2] for arg in self.config.args]
             slow = [item for item in ours if item.get_closest_marker("slow") and item not in left_out]
@@ -144,14 +155,23 @@ class Cases:
         report = yield
         bench = item.stash.get(BENCH, None)
         if bench and (report.when == "call" or (report.when == "setup" and not report.passed)):
-            result = bench.result(item.nodeid, self._again(item, bench), item.stash.get(_ERROR, None))
+            result = bench.result(item.nodeid, self.again(item), error := item.stash.get(_ERROR, None))
+            if result.error:
+                result = replace(
+                    result, error={**result.error, "blame": "lab" if isinstance(error, ToolError) else "input"}
+                )
+            sent = result.to_json()
             # A string, because xdist loses a report that holds anything but builtins.
-            vars(report)["accelcheck"] = json.dumps(result.to_json(), default=lambda value: value.item())
+            vars(report)["accelcheck"] = json.dumps(sent)
+            # JUnit XML takes these from the teardown's report, or from this one if both failed.
+            properties = [("evidence", result.evidence), *sent["metrics"].items()]
+            item.user_properties += properties
+            report.user_properties += properties
             if report.failed:
-                at = f" at cycle {result.details['failing_cycle']:,}" if "failing_cycle" in result.details else ""
-                waves = f"Waves: {result.files['waves']}{at}\n" if "waves" in result.files else ""
-                report.sections.append(("accelcheck", f"{waves}Again: {result.again}"))
+                report.sections.append(("accelcheck", printable(f"{result.waves}\nAgain: {result.again}".strip())))
             vars(item)["accelcheck_keep"] = report.failed or bench.waves
+        elif report.failed and is_ours(item):
+            report.sections.append(("accelcheck", printable(f"Again: {self.again(item)}")))
         if bench and report.when == "teardown":
             # pytest holds every item to the end of the run, and must not hold its arrays and builds too.
             del item.stash[BENCH]
@@ -159,22 +179,33 @@ class Cases:
                 shutil.rmtree(bench.folder, ignore_errors=True)
         return report
 
-    def _again(self, item: pytest.Item, bench: Bench) -> str:
+    def again(self, item: pytest.Item) -> str:
+        """The command that repeats this case alone, from the folder that this run started in."""
+        given = {name: value for name, value in options.given(self.config).items() if name not in _NOT_REPEATED}
+        if "update-baseline" in options.given(self.config):
+            del given["baseline"]
+        if pair := pair_of(item):
+            own = pair.backend.name == pair.target.backend
+            given |= {"target": pair.target_option, "backend": None if own else pair.backend.name}
+        # Another backend that the whole run required cannot run in this one case.
+        others = registry.backends().keys() - {pair and pair.backend.name} if "require" in given else set()
+        given["require"] = sorted(self.settings["require"] - others)
+        texts = {name: ",".join(value) if isinstance(value, list) else value for name, value in given.items()}
+        return self.command(item, [f"--accel-{name}={text}" for name, text in texts.items() if text])
+
+    def command(self, item: pytest.Item, flags: list[str]) -> str:
         path = os.path.relpath(item.path, self.config.invocation_params.dir)
-        words = ["pytest", f"{path}::{item.nodeid.partition('::')[2]}"]
-        if bench.target:
-            files = [name for name in options.listed(self.config, "target") if name.endswith(".toml")]
-            words.append(f"--accel-target={','.join(files) or bench.target.name}")
-            if bench.backend and bench.backend.name != bench.target.backend:
-                words.append(f"--accel-backend={bench.backend.name}")
-        words += [f"--accel-model={name}" for name in self.filter.files]
-        given = {name: self.config.getoption(f"accel_{name}") for name in ("engine", "seed")}
-        return shlex.join(words + [f"--accel-{name}={value}" for name, value in given.items() if value])
+        return shlex.join(["pytest", f"{path}::{item.nodeid.partition('::')[2]}", *flags])
 
 
-def _is_ours(item: pytest.Item) -> bool:
+def pair_of(item: pytest.Item) -> Pair | None:
+    pair = item.callspec.params.get("accel") if hasattr(item, "callspec") else None
+    return pair if isinstance(pair, Pair) else None
+
+
+def is_ours(item: pytest.Item) -> bool:
     fixtures = getattr(item, "fixturenames", ())
-    return "accel" in fixtures or "accel_rtl" in fixtures or bool(item.get_closest_marker("accelcheck_matrix"))
+    return any(name in fixtures for name in FIXTURES) or bool(item.get_closest_marker("accelcheck_matrix"))
 
 
 def _parametrize(metafunc: pytest.Metafunc, names: list[str], rows: list[Any], indirect: bool = False) -> None:

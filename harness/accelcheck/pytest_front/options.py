@@ -4,6 +4,7 @@ from typing import Any
 
 import pytest
 
+_TAKEN = pytest.StashKey[list[str]]()
 _MANY: dict[str, Any] = {"action": "append", "metavar": "NAME"}
 OPTIONS: dict[str, dict[str, Any]] = {
     "target": {**_MANY, "help": "run on these targets; `accelcheck targets` lists them"},
@@ -16,6 +17,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "strength": {"metavar": "N", "help": "raise covering arrays to N-wise, or to `exhaustive`"},
     "known-faults": {"metavar": "FILE", "help": "a TOML file of expected failures"},
     "waves": {"action": "store_true", "help": "write waves of every run, not only of failures"},
+    "baseline": {
+        "metavar": "FILE",
+        "help": "fail a case whose cycles, FIFOs, resources or memory rose above this file's",
+    },
+    "update-baseline": {"action": "store_true", "help": "record the cases that pass in the baseline file"},
 }
 
 
@@ -45,10 +51,18 @@ def hide_values(config: pytest.Config, parser: pytest.Parser, args: list[str]) -
             paths.remove(value)
 
 
-def claim_short_names(parser: pytest.Parser, args: list[str]) -> None:
+def claim_short_names(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
     """Only those that this run uses, and that no other plugin or conftest owns."""
-    for name in _unclaimed(parser, args):
+    free = _unclaimed(parser, args)
+    for name in free:
         _add(parser, f"--{name}", name)
+    used = {arg.partition("=")[0] for arg in args}
+    config.stash[_TAKEN] = [name for name in OPTIONS if f"--{name}" in used and name not in free]
+
+
+def went_elsewhere(config: pytest.Config) -> list[str]:
+    """The short names in this run that another plugin took, where the long name was not given too."""
+    return [name for name in config.stash.get(_TAKEN, []) if name not in given(config)]
 
 
 def listed(config: pytest.Config, name: str) -> list[str]:
@@ -58,5 +72,10 @@ def listed(config: pytest.Config, name: str) -> list[str]:
 
 
 def any_given(config: pytest.Config) -> bool:
-    values = [config.getoption(f"accel_{name.replace('-', '_')}") for name in OPTIONS]
-    return any(value is not None and value is not False for value in values)
+    return bool(given(config))
+
+
+def given(config: pytest.Config) -> dict[str, Any]:
+    """The value of each option that this run was given."""
+    values = {name: config.getoption(f"accel_{name.replace('-', '_')}") for name in OPTIONS}
+    return {name: value for name, value in values.items() if value is not None and value is not False}

@@ -12,7 +12,9 @@ from accelcheck.pytest_front import options
 if TYPE_CHECKING:
     from accelcheck.bench import Bench
     from accelcheck.pytest_front.cases import Cases
+    from accelcheck.rewrites import Rewriter
 
+FIXTURES = frozenset({"accel", "accel_rtl", "accel_rewrite"})
 MARKERS = {
     "vivado": "the AMD FPGA flow; compiles and simulates without Vivado",
     "ethosu": "the Arm Ethos-U flow",
@@ -34,18 +36,25 @@ def pytest_load_initial_conftests(
 ) -> Generator[None]:
     options.hide_values(early_config, parser, args)
     yield
-    options.claim_short_names(parser, args)
+    options.claim_short_names(early_config, parser, args)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
-    if options.any_given(config):
-        _cases(config)
     if not hasattr(config, "workerinput"):
         from accelcheck.pytest_front.summary import Summary
 
         config.pluginmanager.register(Summary(config), "accelcheck-summary")
+    if options.any_given(config):
+        _cases(config)
+    if options.given(config).keys() & {"baseline", "update-baseline"}:
+        from accelcheck.pytest_front.baselines import Baselines
+        from accelcheck.pytest_front.cases import as_usage_error
+
+        with as_usage_error():
+            baselines = Baselines(config, config.pluginmanager.get_plugin("accelcheck-summary"))
+        config.pluginmanager.register(baselines, "accelcheck-baselines")
 
 
 def _cases(config: pytest.Config) -> Cases:
@@ -60,7 +69,7 @@ def _cases(config: pytest.Config) -> Cases:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "accel" in metafunc.fixturenames or metafunc.definition.get_closest_marker("accelcheck_matrix"):
+    if FIXTURES.intersection(metafunc.fixturenames) or metafunc.definition.get_closest_marker("accelcheck_matrix"):
         _cases(metafunc.config).parametrize(metafunc)
 
 
@@ -74,3 +83,11 @@ def accel(request: pytest.FixtureRequest) -> Bench:
 def accel_rtl(request: pytest.FixtureRequest) -> Bench:
     """A bench with no target, for your own RTL: `accel_rtl.rtl("design.toml").run(...)`."""
     return _cases(request.config).bench(request)
+
+
+@pytest.fixture
+def accel_rewrite(request: pytest.FixtureRequest) -> Rewriter:
+    """Checks a graph rewrite: `accel_rewrite(model, rewrite).assert_kept(changed=True)`."""
+    from accelcheck.rewrites import Rewriter
+
+    return Rewriter(_cases(request.config).bench(request))

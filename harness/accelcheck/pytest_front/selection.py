@@ -1,5 +1,6 @@
 """Which targets and backends a test runs on."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from accelcheck.targets import Target
 class Pair:
     target: Target
     backend: Backend
+    target_option: str
+    """What `--target` takes to name the target: its file, if it was given as one."""
 
     @property
     def id(self) -> str:
@@ -20,21 +23,38 @@ class Pair:
 
 
 class Selection:
-    def __init__(self, targets: Sequence[str], backends: Sequence[str]) -> None:
+    def __init__(self, targets: Sequence[str], backends: Sequence[str], markers: Collection[str] = ()) -> None:
+        """`markers` are the words of `-m`."""
         known = list(registry.targets().values())
         names = targets or registry.plugins().hook.accelcheck_default_targets()
         chosen = [registry.target(name) for name in names] if names else [each for each in known if each.default]
         asked = [registry.backend(name) for name in backends]
         if not targets:
+            # A flow that is asked for by its marker, and has no default target, brings its first one.
+            for marker in (each for each in markers if each not in [target.marker for target in chosen]):
+                chosen += [each for each in known if each.marker == marker][:1]
             # A backend that fits no default target brings the first one that it does fit.
             for backend in (each for each in asked if not any(map(each.fits, chosen))):
                 chosen += [each for each in known if backend.fits(each)][:1]
-        pairs = [Pair(each, backend) for each in chosen for backend in asked or [registry.backend(each.backend)]]
+        files = {registry.target(name).name: name for name in names or () if name.lower().endswith(".toml")}
+        pairs = [
+            Pair(each, backend, files.get(each.name, each.name))
+            for each in chosen
+            for backend in asked or [registry.backend(each.backend)]
+        ]
         self.pairs = list({pair.id: pair for pair in pairs if pair.backend.fits(pair.target)}.values())
         self.flow_markers = {each.marker for each in (*known, *chosen) if each.marker}
         if not self.pairs:
             listed = ", ".join(each.name for each in chosen)
             raise BadInput(f"no backend among {', '.join(backends) or 'the defaults'} compiles for {listed}")
+
+    def refuse_if_lost(self, value: str) -> None:
+        """`value` went to another plugin's `--target`. If it names a target that will not run, the run would mislead."""
+        words = re.findall(r"[\w.-]+", value.lower())
+        for each in registry.targets().values():
+            named = any(name.lower() in words for name in (each.name, *each.aliases))
+            if named and all(pair.target.name != each.name for pair in self.pairs):
+                raise BadInput(f"--target belongs to another plugin or a conftest here; use --accel-target {each.name}")
 
     def for_test(self, markers: Collection[str]) -> list[Pair]:
         """A test with a flow's marker, such as `vivado`, runs on that flow's targets. Any other runs on all."""

@@ -1,0 +1,121 @@
+"""The baseline file: the figures of each case, as the user last accepted them."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from accelcheck.errors import BadInput, unknown
+from accelcheck.figures import DEFAULT_MARGIN, Figures, changes
+from accelcheck.owned import write_atomically
+from accelcheck.result import Check, Evidence, Result
+from accelcheck.userfiles import Schema, read_json
+
+FORMAT = 1
+
+
+class Baseline(Schema):
+    format: int = FORMAT
+    margins: dict[str, Annotated[float, pydantic.Field(ge=0, lt=1)]] = {"default": DEFAULT_MARGIN}  # noqa: RUF012
+    """The share by which a metric may rise, by its name or as `default`."""
+    cases: dict[str, Figures] = pydantic.Field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, updating: bool = False) -> Self:
+        if not path.exists():
+            if updating and path.parent.is_dir():
+                return cls()
+            mend = "its folder does not exist" if updating else "no such file; --update-baseline makes one"
+            raise BadInput(f"unable to read {path}: {mend}")
+        data = read_json(path)
+        if not isinstance(data, dict) or "format" not in data:
+            raise BadInput(f'{path}: not a baseline, which starts with {{"format": {FORMAT}')
+        if data["format"] != FORMAT:
+            raise BadInput(f"{path}: its format is {data['format']!r}, and this accelcheck reads format {FORMAT}")
+        try:
+            baseline = cls.model_validate(data)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            cause = first.get("ctx", {}).get("error") or first["msg"]
+            raise BadInput(": ".join(map(str, [path, *first["loc"], cause]))) from None
+        known = {"default", *(name for case in baseline.cases.values() for name in case.metrics)}
+        for name in baseline.margins.keys() - known if baseline.cases else ():
+            raise BadInput(f"{path}: margins: {unknown('metric', name, known)}")
+        return baseline
+
+    def margin(self, metric: str) -> float:
+        return self.margins.get(metric, self.margins.get("default", DEFAULT_MARGIN))
+
+    def judge(self, key: str, result: Result) -> tuple[Check | None, dict[str, Any]]:
+        """The `baseline` check, if the case has figures or an entry, and what goes in `details["baseline"]`."""
+        new, old = Figures.of(result), self.cases.get(key)
+        if old is None:
+            missing = Check.skipped("baseline", f"no entry for {key}; --update-baseline adds it")
+            return (missing, {"key": key, "entry": False}) if new.metrics else (None, {})
+        moved = changes(old, new, self.margin)
+        worse, better = ([str(each) for each in moved if each.worse is side] for side in (True, False))
+        unmeasured = sorted(old.metrics.keys() - new.metrics.keys())
+        details = {"key": key, "entry": True, "worse": worse, "better": better, "unmeasured": unmeasured}
+        details["slower"] = any(each.worse and each.of_speed for each in moved)
+        compared = len(old.metrics) - len(unmeasured)
+        lines = list(worse) or [f"{compared} metrics are no worse than their baseline"] * bool(compared)
+        lines += [f"improved: {each}" for each in better]
+        lines += [f"not measured in this run: {', '.join(unmeasured)}"] * bool(unmeasured)
+        if not compared:
+            return Check.skipped("baseline", "\n".join(lines) or "its entry is empty"), details
+        evidence: Evidence = "simulated" if "latency_cycles" in new.metrics else "estimated"
+        return Check.of("baseline", not worse, evidence, "\n".join(lines)), details
+
+
+def below(folder: Path, path: Path) -> str | None:
+    """Keys name a file from the baseline's folder where they can, so that the two can move together."""
+    path, folder = path.resolve(), folder.resolve()
+    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else None
+
+
+def update(path: Path, results: Mapping[str, Result]) -> str:
+    """Record the results that passed, by key, and leave all else as it is. Returns what was done, in words."""
+    passed = {key: Figures.of(result) for key, result in results.items() if result.verdict == "passed"}
+    path = path.resolve()
+    with _locked(path.parent):
+        baseline = Baseline.read(path, updating=True)
+        cases = dict(baseline.cases)
+        for key, new in ((key, new) for key, new in passed.items() if new.metrics):
+            cases[key] = _merged(cases[key], new) if key in cases else new
+        write_atomically(path, _text(baseline.model_copy(update={"cases": cases}).model_dump()) + "\n")
+    added = len(cases) - len(baseline.cases)
+    changed = sum(cases[key] != old for key, old in baseline.cases.items())
+    return f"{added} added, {changed} changed, {len(cases) - added - changed} left as they were"
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """A lock on the folder itself leaves no lock file in the user's repository."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+def _merged(old: Figures, new: Figures) -> Figures:
+    """A run that stopped short of simulation or synthesis keeps the figures that those gave."""
+    return Figures(metrics=old.metrics | new.metrics, layers=new.layers or old.layers)
+
+
+def _text(value: Any, depth: int = 0) -> str:
+    """Sorted JSON with a line for each metric and for each layer."""
+    if not isinstance(value, dict):
+        return json.dumps(int(value) if value == int(value) else value)
+    names = sorted(value, reverse=depth == 2) if depth else list(value)
+    items = [f"{json.dumps(name, ensure_ascii=False)}: {_text(value[name], depth + 1)}" for name in names]
+    if depth == 4 or not items:
+        return "{" + ", ".join(items) + "}"
+    indent = "\n" + "  " * depth
+    return "{" + ",".join(f"{indent}  {item}" for item in items) + indent + "}"

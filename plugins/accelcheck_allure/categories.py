@@ -1,0 +1,65 @@
+"""What kind of failure a case had. Each entry's message starts with its category, which is how Allure sorts it."""
+
+from typing import Any
+
+from accelcheck.result import Check, Result
+
+WRONG_OUTPUT = "Wrong output"
+THROUGHPUT = "Throughput"
+RESOURCES = "Resources"
+COMPILER_CRASH = "Compiler crash"
+INFRASTRUCTURE = "Infrastructure"
+BAD_INPUT = "Bad input"
+OTHER = "Other failure"
+TEST_ERROR = "Test error"
+KNOWN_FAULT = "Known fault"
+NOT_RUN = "Not run"
+
+_STATUSES = {
+    WRONG_OUTPUT: "failed",
+    THROUGHPUT: "failed",
+    "Hang": "failed",
+    "Protocol": "failed",
+    RESOURCES: "failed",
+    "Offload": "failed",
+    COMPILER_CRASH: "failed",
+    OTHER: "failed",
+    INFRASTRUCTURE: "broken",
+    BAD_INPUT: "broken",
+    TEST_ERROR: "broken",
+    NOT_RUN: "unknown",
+    KNOWN_FAULT: "skipped",
+}
+# Causes before their effects: a design that hangs also gives too few outputs.
+_BY_CHECK = {
+    "compile": COMPILER_CRASH,
+    "liveness": "Hang",
+    "protocol": "Protocol",
+    "command-stream": "Protocol",
+    "outputs": WRONG_OUTPUT,
+    "throughput": THROUGHPUT,
+    "offload": "Offload",
+    "resources": RESOURCES,
+    "timing": RESOURCES,
+}
+
+
+def status_of(category: str) -> str:
+    return _STATUSES[category]
+
+
+def rules() -> list[dict[str, Any]]:
+    """For categories.json. The pattern suits Allure 2, which matches a whole message, and Allure 3."""
+    return [
+        {"name": name, "matchedStatuses": [status], "messageRegex": rf"^{name}\. [\s\S]*"}
+        for name, status in _STATUSES.items()
+    ]
+
+
+def of_checks(failed: list[Check], result: Result) -> str:
+    names = {check.name for check in failed}
+    for name in (name for name in _BY_CHECK if name in names):
+        return _BY_CHECK[name]
+    if "baseline" in names:
+        return THROUGHPUT if result.details["baseline"]["slower"] else RESOURCES
+    return OTHER

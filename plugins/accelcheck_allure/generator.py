@@ -1,0 +1,163 @@
+"""Allure 3, from npm: installs it, and builds a report that asks nothing of any outside host."""
+
+import hashlib
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from accelcheck import process, tools
+from accelcheck.errors import BadInput, MissingTool, ToolError
+from accelcheck.owned import OwnedFolder, write_atomically
+from accelcheck.userfiles import read_json, read_text
+from accelcheck_allure import categories
+
+VERSION = "3.18.0"
+OLDEST_NODE = 20
+HISTORY_LENGTH = 60
+_ANALYTICS = re.compile(
+    r'<script async src="https://www\.googletagmanager\.com/[^>]*></script>\s*<script>.*?</script>', re.S
+)
+_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
+
+
+def _node() -> str:
+    mend = f"Install Node.js {OLDEST_NODE} or later, with npm, and then run: accelcheck install allure"
+    if not (node := shutil.which("node")):
+        raise MissingTool(f"the HTML report needs Node.js, which is not on PATH. {mend}")
+    found = process.run_tool([node, "--version"], limit=60).strip()
+    if int(found.lstrip("v").partition(".")[0]) < OLDEST_NODE:
+        raise MissingTool(f"Node.js at {node} is {found}, which is too old for the HTML report. {mend}")
+    return node
+
+
+def _prefix() -> Path:
+    return tools.root() / f"allure-{VERSION}"
+
+
+def _program() -> list[str]:
+    node, script = _node(), _prefix() / "node_modules/allure/cli.js"
+    if not script.is_file():
+        raise MissingTool("Allure is not installed. Run: accelcheck install allure")
+    return [node, str(script)]
+
+
+def install() -> str:
+    _node()
+    tools.root().mkdir(parents=True, exist_ok=True)
+    with FileLock(tools.root() / "allure.lock"):
+        if not _prefix().exists():
+            with tempfile.TemporaryDirectory(dir=tools.root()) as scratch:
+                partial = Path(scratch, "allure")
+                flags = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
+                process.run_tool(["npm", "install", *flags, "--prefix", partial, f"allure@{VERSION}"], limit=900)
+                partial.rename(_prefix())
+    return f"allure {VERSION} is at {_prefix()}"
+
+
+def build(results: Sequence[Path], out: Path, history: Path, name: str, single_file: bool) -> Path:
+    """Write the report into `out` and add this run to `history`. Returns the page to open."""
+    entries = [entry for folder in results for entry in read_results(folder)]
+    program = _program()
+    before, after = _history_around(history, entries)
+    folder = OwnedFolder(out)
+    folder.refuse_foreign("index.html")
+    with tempfile.TemporaryDirectory(prefix="accelcheck-report-") as temporary:
+        scratch = Path(temporary)
+        (scratch / "history.jsonl").write_text("".join(before), encoding="utf-8")
+        (scratch / "allurerc.json").write_text(json.dumps(_config(name, single_file, results, entries)))
+        # Allure reads these arguments as patterns, and passes over links, so it is given copies.
+        copies = [f"results-{index}" for index in range(len(results))]
+        for copy, each in zip(copies, results, strict=True):
+            shutil.copytree(each, scratch / copy)
+        finished = process.run([*program, "generate", *copies], limit=1800, cwd=scratch)
+        page = scratch / "site/index.html"
+        if finished.status != 0 or not page.is_file():
+            raise ToolError(f"Allure {finished.ending}, and made no report:\n{finished.tail()}")
+        runs = _lines(scratch / "history.jsonl")
+        if len(runs) <= len(before) or not json.loads(runs[-1])["testResults"]:
+            raise ToolError(f"Allure read none of the {len(entries)} results:\n{finished.tail()}")
+        page.write_text(_offline(page.read_text(encoding="utf-8")), encoding="utf-8")
+        folder.copy(page, page.name) if single_file else folder.copy(page.parent, "")
+        folder.remove_stale()
+        history.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(history, "".join((runs + after)[-HISTORY_LENGTH:]))
+    return out / page.name
+
+
+def read_results(folder: Path) -> list[dict[str, Any]]:
+    # Allure itself would call an empty folder passed, and pass over a damaged file.
+    entries = [(path, read_json(path)) for path in sorted(folder.glob("*-result.json"))]
+    if not entries:
+        raise BadInput(f"{folder} holds no Allure results; `pytest --alluredir DIR` writes them")
+    for path in (path for path, entry in entries if not isinstance(entry, dict)):
+        raise BadInput(f"{path}: not an Allure result")
+    return [entry for _, entry in entries]
+
+
+def _lines(path: Path) -> list[str]:
+    return [f"{line}\n" for line in read_text(path).split("\n") if line.strip()]
+
+
+def _history_around(path: Path, entries: Sequence[dict[str, Any]]) -> tuple[list[str], list[str]]:
+    """The runs before and after this one. A run whose report is built again takes its own earlier place."""
+    lines = _lines(path) if path.exists() else []
+    ids = {hashlib.md5(str(entry.get("uuid")).encode(), usedforsecurity=False).hexdigest() for entry in entries}
+    same = None
+    for index, line in enumerate(lines):
+        try:
+            earlier = {each["id"] for each in json.loads(line)["testResults"].values()}
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise BadInput(f"{path}: entry {index + 1} is not a run of Allure's history; remove that line") from None
+        if earlier and earlier <= ids and len(earlier) >= len({entry.get("historyId") for entry in entries}):
+            same = index
+    return (lines, []) if same is None else (lines[:same], lines[same + 1 :])
+
+
+def _config(name: str, single_file: bool, results: Sequence[Path], entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    # Allure 3 takes categories from here, and not from categories.json.
+    files = [folder / "categories.json" for folder in results]
+    rules = {rule["name"]: rule for path in files if path.exists() for rule in read_json(path)}
+    rules |= {rule["name"]: rule for rule in categories.rules()}
+    options = {"singleFile": single_file, "reportLanguage": "en", "groupBy": ["parentSuite", "suite", "subSuite"]}
+    options |= {"defaultSortBy": "status,asc", "stepTreeExpansion": "expanded"}
+    rates = {
+        each["fullName"]: {"title": each.get("name"), "unit": "cycles", "better": "lower"}
+        for each in entries
+        if "fullName" in each
+    }
+    return {
+        "name": name,
+        "output": "site",
+        "historyPath": "history.jsonl",
+        "hideLabels": [
+            "again",
+            "category",
+            "framework",
+            "language",
+            "package",
+            "thread",
+            "parentSuite",
+            "suite",
+            "subSuite",
+        ],
+        "categories": [rule | {"groupByMessage": False, "expand": True} for rule in rules.values()],
+        "performance": {"metrics": rates},
+        "plugins": {"awesome": {"options": options}},
+    }
+
+
+def _offline(page: str) -> str:
+    """Allure's page loads Google Analytics, with no switch. The policy also stops whatever else might call out."""
+    page, heads = re.subn(
+        "<head>", f'<head>\n<meta http-equiv="Content-Security-Policy" content="{_POLICY}">', page, count=1
+    )
+    page = _ANALYTICS.sub("", page, count=1)
+    if not heads or "googletagmanager.com" in page:
+        raise ToolError("Allure's page is not as expected, so its analytics could not be removed")
+    return page

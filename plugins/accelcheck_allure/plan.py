@@ -1,0 +1,55 @@
+"""nightly.toml."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from accelcheck.userfiles import Schema
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+
+
+class Plan(Schema):
+    format: Literal[1] = 1
+    name: str = "Nightly"
+    suites: Names = ()
+    """Paths or packages. With none, pytest's own `testpaths`."""
+    targets: Names = ()
+    backends: Names = ()
+    markers: str = ""
+    slow: bool = True
+    require: Names = ()
+    seed: int = 0
+    baseline: str | None = None
+    workers: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"] = "auto"
+    hosts: Names = ()
+    """xdist's `--tx` specifications, in place of local workers."""
+    budget_minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    pytest_args: Names = ()
+    folder: str = "nightly-runs"
+    keep_runs: Annotated[int, Field(ge=1)] = 14
+    single_file: bool = True
+
+    def command(self, night: Path) -> list[str]:
+        """To be run in the plan's folder. Even one worker is its own process, so that its death is one result."""
+        words = [sys.executable, "-m", "pytest", "--color=no", f"--accel-seed={self.seed}"]
+        words += [f"--alluredir={night / 'allure-results'}", f"--junitxml={night / 'junit.xml'}"]
+        words += ["-d", *(f"--tx={host}" for host in self.hosts)] if self.hosts else [f"--numprocesses={self.workers}"]
+        for name, values in (("target", self.targets), ("backend", self.backends), ("require", self.require)):
+            words += [f"--accel-{name}={value}" for value in values]
+        words += [f"--accel-baseline={self.baseline}"] if self.baseline else []
+        # Slow cases run only when the expression names them.
+        terms = [self.markers, "slow or not slow" if self.slow else "not slow"]
+        words += ["-m", " and ".join(f"({term})" for term in terms if term.strip()), *self.pytest_args]
+        if self.suites and self.hosts:
+            # With remote workers, xdist refuses an argument that is a local path.
+            return [*words, "--pyargs", f"--override-ini=testpaths={shlex.join(self.suites)}"]
+        return [*words, "--pyargs", *self.suites] if self.suites else words
