@@ -43,6 +43,7 @@ def compile_for_npu(job: Job) -> Artifact:
         stream_check(streams, settings.accelerator, listing),
     )
     return Artifact(
+        model=model,
         files=tuple(
             each for each in (outputs.model, outputs.summary, outputs.layers, outputs.log, listing) if each.exists()
         ),
@@ -63,12 +64,12 @@ def _offload_check(placements: Sequence[Placement], everything: bool) -> Check:
     return check
 
 
-def stream_check(streams: Sequence[Program], accelerator: str | None, listing: Path) -> Check:
+def stream_check(streams: Sequence[Sequence[Program]], accelerator: str | None, listing: Path) -> Check:
     """Verifies each stream, and writes their operations and every finding to `listing`."""
     if not streams:
         return Check.skipped("command-stream", "nothing runs on the NPU, so there is no command stream")
     try:
-        results = [verify(each, accelerator) for each in streams]
+        results = [result for graph in streams for result in verify(graph, accelerator)]
     except Undecodable as error:
         return Check.skipped("command-stream", str(error))
     pages = (f"Stream {number}, {each.listing()}" for number, each in enumerate(results))

@@ -1,6 +1,8 @@
 """Finds the command streams in a compiled model, each with the memory that the runtime will give it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
 
 from accelcheck.errors import CompilerFailure
 from accelcheck_vela.origins import Origins, operator_numbers
@@ -10,15 +12,14 @@ from accelcheck_vela.tflite.graph import Graph, Operator, Tensor, short_name
 from accelcheck_vela.tflite.model import NPU_OPERATOR
 
 
-def programs(compiled: Sequence[Graph], source: Sequence[Graph] = (), database: str = "") -> list[Program]:
-    """Without the source model and Vela's debug database, operations are not tied to layers."""
-    found = [(graph, each) for graph in compiled for each in graph.operators if each.kind == NPU_OPERATOR]
+def programs(compiled: Sequence[Graph], source: Sequence[Graph] = (), database: str = "") -> list[list[Program]]:
+    """For each graph that has any. Without the source and Vela's debug database, operations are not tied to layers."""
+    found = {graph: [each for each in graph.operators if each.kind == NPU_OPERATOR] for graph in compiled}
     streams = operator_numbers(database)
     # The database numbers operators within their subgraph, and does not say which that is.
-    if len(source) != 1 or len(streams) != len(found):
-        return [_program(graph, operator, None, {}) for graph, operator in found]
-    origins = Origins(source[0], streams)
-    return [_program(*place, origins, numbers) for place, numbers in zip(found, streams, strict=True)]
+    tied = len(source) == 1 and len(streams) == sum(map(len, found.values()))
+    origins, numbers = (Origins(source[0], streams), iter(streams)) if tied else (None, iter(()))
+    return [[_program(graph, each, origins, next(numbers, {})) for each in found[graph]] for graph in found if found[graph]]
 
 
 def _program(graph: Graph, operator: Operator, origins: Origins | None, numbers: Mapping[int, int]) -> Program:
@@ -31,16 +32,20 @@ def _program(graph: Graph, operator: Operator, origins: Origins | None, numbers:
             span = Span(ARENA, (tensor.arena_offset or 0) - (arena.arena_offset or 0), tensor.size)
             yield Buffer(short_name(tensor.name), span, *(origins.of_tensor(tensor.name) if origins else ()))
 
-    kept = (
-        each for each in buffers(_needed_later(graph, operator)) if 0 <= each.span.low < each.span.high <= arena.size
-    )
+    def within_reach(tensors: Sequence[Tensor]) -> tuple[Buffer, ...]:
+        # The region is only the start of the arena, and the CPU's tensors may lie beyond it.
+        parts = ((each, max(each.span.low, 0), min(each.span.high, arena.size)) for each in buffers(tensors))
+        return tuple(replace(each, span=Span(ARENA, low, high - low)) for each, low, high in parts if low < high)
+
+    on_cpu = list(takewhile(lambda each: each.kind != NPU_OPERATOR, reversed(graph.operators[: operator.index])))
     layers = origins.operators if origins else {}
     return Program(
         payload=bytes(commands.data or b""),
         sizes={CONSTANTS: len(constants.data or b""), ARENA: arena.size, CACHE: cache.size},
         inputs=tuple(buffers(inputs)),
         outputs=tuple(buffers(operator.outputs)),
-        kept=tuple(kept),
+        kept=within_reach(_needed_later(graph, operator)),
+        from_cpu=within_reach([tensor for each in reversed(on_cpu) for tensor in each.outputs]),
         layers={offset: layers[number] for offset, number in numbers.items() if number in layers},
     )
 

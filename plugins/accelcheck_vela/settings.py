@@ -85,7 +85,10 @@ class Settings(Schema):
 
 
 def settings_of(target: Target, options: Mapping[str, Any]) -> Settings:
-    given = {**target.settings, **options}
+    given = dict(target.settings)
+    if isinstance(given.get("vela_ini"), str) and target.folder:
+        given["vela_ini"] = target.folder / given["vela_ini"]
+    given |= options
     given |= {name: choose(name, given[name], known) for name, known in _CHOICES.items() if name in given}
     try:
         return Settings.model_validate(given)

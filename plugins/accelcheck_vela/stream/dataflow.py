@@ -1,5 +1,6 @@
 """Follows who wrote each byte, to catch an address or a stride that is wrong but stays inside its region."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -40,13 +41,34 @@ def _storage(feature_map: FeatureMap | None) -> str:
     return f"{8 * feature_map.element_bytes}-bit NHCWB16 with a row stride of {row} and a brick stride of {brick}"
 
 
-class _Trace:
-    def __init__(self, program: Program, npu: Npu, sizes: Mapping[int, int]) -> None:
-        self.program, self.npu = program, npu
+class Trace:
+    """Memory through all the streams of a graph: Vela passes tensors from one to a later one without listing them."""
+
+    def __init__(self, npu: Npu, sizes: Mapping[int, int]) -> None:
+        self.npu = npu
+        self.layers: Mapping[int, Layer] = {}
         self.owners = {region: np.zeros(size, np.uint32) for region, size in sizes.items() if region != CONSTANTS}
         self.writers = [_Writer("nothing")]
         self.constants: dict[tuple[int, int], Kernel] = {}
         """The range of each stream of weights or scales in the constants, and a kernel that uses it."""
+        self.constant_maps: dict[tuple[int, int], Kernel] = {}
+        """Likewise, of each feature map that is constant."""
+
+    def follow(self, operations: Sequence[Operation], program: Program) -> Iterator[Finding]:
+        """Every access must already be known to lie inside its region."""
+        self.layers, self.constants, self.constant_maps = program.layers, {}, {}
+        for buffer in (*program.from_cpu, *program.kept, *program.inputs):
+            self.write([buffer.span], _Writer(f"the tensor {buffer.name!r}", layer=buffer.layer))
+        for operation in operations:
+            if isinstance(operation, Dma):
+                self.copy(operation)
+            elif isinstance(operation, Kernel):
+                yield from self.run(operation)
+        for buffer in program.kept:
+            yield from self.preserved(buffer)
+        for output in program.outputs:
+            yield from self.delivered(output)
+        yield from self.misplaced_constants()
 
     def write(self, spans: Sequence[Span], writer: _Writer) -> None:
         for span in spans:
@@ -82,7 +104,7 @@ class _Trace:
         target[...] = source.view(self.owners[source.region]).reshape(target.shape)
 
     def run(self, kernel: Kernel) -> Iterator[Finding]:
-        layer = self.program.layers.get(kernel.offset)
+        layer = self.layers.get(kernel.offset)
         for role, span in kernel.reads():
             check = self.feature_map if role in kernel.inputs else self.parameters
             if finding := check(kernel, role, span):
@@ -94,8 +116,13 @@ class _Trace:
         self.write(kernel.ofm.spans, _Writer(what, kernel, layer))
 
     def feature_map(self, kernel: Kernel, role: str, span: Span) -> Finding | None:
-        storage, layer = _storage(kernel.inputs[role]), self.program.layers.get(kernel.offset)
+        storage, layer = _storage(kernel.inputs[role]), self.layers.get(kernel.offset)
+        if span.region == CONSTANTS:
+            self.constant_maps.setdefault((span.low, span.high), kernel)
         for number, writer in list(self.read(span)):
+            if isinstance(writer.operation, Dma) and (shift := writer.constants_shift) is not None:
+                copy = writer.operation.source
+                self.constant_maps.setdefault((max(span.low + shift, copy.low), min(span.high + shift, copy.high)), kernel)
             if number == _NOBODY or (layer and writer.layer and writer.layer.number not in layer.sources):
                 return self.misread(kernel, f"its {role} is", span, number, ", which does not feed this layer")
             written = _storage(writer.operation.ofm if isinstance(writer.operation, Kernel) else None)
@@ -116,11 +143,24 @@ class _Trace:
         return None
 
     def misplaced_constants(self) -> Iterator[Finding]:
-        for one, other in pairwise(sorted(self.constants)):
+        streams = sorted(self.constants)
+        for (low, high), kernel in self.constant_maps.items():
+            before = bisect_left(streams, (high,))
+            if low < high and before and (stream := streams[before - 1])[1] > low:
+                text = f"it takes the constants from {Span(CONSTANTS, low, high - low)} for a feature map, "
+                text += f"and {stream[0]:#x}..{stream[1]:#x} is read as weights, scales or a table"
+                yield Finding("wrong data", kernel, text, self.constants[stream])
+        for one, other in pairwise(streams):
             if other[0] < one[1]:
                 first, second = (Span(CONSTANTS, low, high - low) for low, high in (one, other))
                 text = f"two streams of weights, scales or tables partly overlap: {first} and {second}"
                 yield Finding("wrong data", self.constants[one], text, self.constants[other])
+
+    def preserved(self, buffer: Buffer) -> Iterator[Finding]:
+        for number, writer in self.read(buffer.span):
+            if writer.operation:
+                yield self.misread(None, f"{buffer.name!r} is needed later from", buffer.span, number)
+                return
 
     def delivered(self, output: Buffer) -> Iterator[Finding]:
         for number, writer in list(self.read(output.span)):
@@ -132,6 +172,7 @@ class _Trace:
                 return
 
     def unread(self) -> Iterator[Finding]:
+        """After the last stream."""
         for writer in self.writers:
             if (
                 isinstance(writer.operation, Kernel)
@@ -140,26 +181,3 @@ class _Trace:
                 and writer.layer.fully_used
             ):
                 yield Finding("lost result", writer.operation, f"nothing reads its OFM, {writer.operation.ofm}")
-
-
-def check_dataflow(
-    operations: Sequence[Operation], program: Program, npu: Npu, sizes: Mapping[int, int]
-) -> Iterator[Finding]:
-    """Every access must already be known to lie inside its region."""
-    trace = _Trace(program, npu, sizes)
-    for buffer in (*program.kept, *program.inputs):
-        trace.write([buffer.span], _Writer(f"the tensor {buffer.name!r}", layer=buffer.layer))
-    for operation in operations:
-        if isinstance(operation, Dma):
-            trace.copy(operation)
-        elif isinstance(operation, Kernel):
-            yield from trace.run(operation)
-    for buffer in program.kept:
-        for number in _distinct(buffer.span.view(trace.owners[buffer.span.region])):
-            if number == _NOBODY or trace.writers[number].operation:
-                yield trace.misread(None, f"{buffer.name!r} is needed later from", buffer.span, number)
-                break
-    for output in program.outputs:
-        yield from trace.delivered(output)
-    yield from trace.misplaced_constants()
-    yield from trace.unread()

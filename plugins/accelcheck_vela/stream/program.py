@@ -40,5 +40,7 @@ class Program:
     outputs: tuple[Buffer, ...] = ()
     kept: tuple[Buffer, ...] = ()
     """Tensors from before the stream that something after it still needs."""
+    from_cpu: tuple[Buffer, ...] = ()
+    """What the CPU has written since the stream before this one, in order."""
     layers: Mapping[int, Layer] = field(default_factory=dict)
     """By the offset of an operation's command."""

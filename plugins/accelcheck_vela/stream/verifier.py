@@ -1,13 +1,13 @@
 """Runs every rule on a command stream, and puts its operations and the findings into words."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 from accelcheck_vela.stream.accesses import check_accesses
 from accelcheck_vela.stream.commands import Malformed, Undecodable, unwrap
-from accelcheck_vela.stream.dataflow import check_dataflow
+from accelcheck_vela.stream.dataflow import Trace
 from accelcheck_vela.stream.decode import decode
 from accelcheck_vela.stream.hazards import check_block_dependencies, check_waits
 from accelcheck_vela.stream.operations import Dma, Finding, Kernel, Npu, Operation
@@ -43,7 +43,8 @@ class Verified:
 
     def describe(self, finding: Finding) -> str:
         where = f"{self._named(finding.operation)}: " if finding.operation else ""
-        other = f". The other operation is {self._named(finding.other)}" if finding.other else ""
+        nearby = finding.other is not None and finding.other in self.operations
+        other = f". The other operation is {self._named(finding.other)}" if finding.other and nearby else ""
         return f"{where}{finding.rule}: {finding.text}{other}."
 
     def listing(self) -> str:
@@ -70,25 +71,44 @@ def _settings(operation: Operation) -> Iterator[str]:
         yield f"block   {operation.block}, dependency {operation.block_dependency}"
 
 
-def verify(program: Program, expected_npu: str | None = None) -> Verified:
-    """Raises Undecodable for a stream that cannot be judged. One that is damaged gives a finding."""
+def _alone(program: Program, expected_npu: str | None) -> Verified:
     try:
         npu, stream = unwrap(program.payload)
         operations = decode(stream, npu)
     except Malformed as error:
         return Verified(program, None, [], [Finding("malformed", None, str(error))])
-    sizes = {**program.sizes, SHRAM: npu.shram_bytes}
-    if max(size for region, size in sizes.items() if region != CONSTANTS) > MAX_REGION_BYTES:
+    if max(size for region, size in program.sizes.items() if region != CONSTANTS) > MAX_REGION_BYTES:
         raise Undecodable(f"a region of working memory is larger than the limit of {MAX_REGION_BYTES >> 20} MiB")
-    findings = list(check_accesses(operations, npu, sizes))
+    findings = list(check_accesses(operations, npu, {**program.sizes, SHRAM: npu.shram_bytes}))
     if expected_npu not in (None, str(npu)):
-        findings.insert(0, Finding("wrong NPU", None, f"the stream is for {npu}, not for {expected_npu}"))
+        findings.append(Finding("wrong NPU", None, f"the stream is for {npu}, not for {expected_npu}"))
     for buffer in (*program.inputs, *program.outputs):
-        if buffer.span.low < 0 or buffer.span.high > sizes[buffer.span.region]:
+        if buffer.span.low < 0 or buffer.span.high > program.sizes[buffer.span.region]:
             findings.append(Finding("bounds", None, f"{buffer.name!r} is in {buffer.span}, outside the region"))
-    # The other rules mean little for an operation that is already outside its memory.
-    if not any(each.rule in ("bounds", "constants", "overlap") for each in findings):
-        findings += check_block_dependencies(operations, npu)
-        findings += check_waits(operations, npu)
-        findings += check_dataflow(operations, program, npu, sizes)
     return Verified(program, npu, operations, findings)
+
+
+def verify(programs: Sequence[Program], expected_npu: str | None = None) -> list[Verified]:
+    """The streams of one graph, in the order that they run.
+
+    Raises Undecodable for a stream that cannot be judged. One that is damaged gives a finding.
+    """
+    results = [_alone(each, expected_npu) for each in programs]
+    npus = {each.npu for each in results}
+    if len(npus - {None}) > 1:
+        results[0].findings.append(Finding("wrong NPU", None, "the model's streams are for different NPUs"))
+    npu = npus.pop() if len(npus) == 1 else None
+    # The other rules mean little once an operation is outside its memory.
+    if npu is None or any(each.rule != "alignment" for result in results for each in result.findings):
+        return results
+    sizes = {region: max(each.sizes[region] for each in programs) for region in programs[0].sizes}
+    trace = Trace(npu, sizes | {SHRAM: npu.shram_bytes})
+    for result in results:
+        result.findings.extend(check_block_dependencies(result.operations, npu))
+        result.findings.extend(check_waits(result.operations, npu))
+        result.findings.extend(trace.follow(result.operations, result.program))
+    homes = {operation: result for result in results for operation in result.operations}
+    for finding in trace.unread():
+        assert finding.operation is not None
+        homes[finding.operation].findings.append(finding)
+    return results
