@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from accelcheck import hookimpl
 if TYPE_CHECKING:
     from accelcheck.backend import Backend
     from accelcheck.models.base import Model
+    from accelcheck.models.catalog import BuiltIn
 
 
 @hookimpl
@@ -22,6 +24,18 @@ def accelcheck_backends() -> list[Backend]:
     from accelcheck_vela.backends import LiteRt, Vela
 
     return [Vela(), LiteRt()]
+
+
+@hookimpl
+def accelcheck_models() -> list[BuiltIn]:
+    from accelcheck.models.catalog import Bits, BuiltIn
+
+    def make(name: str, bits: Bits) -> Model:
+        from accelcheck_vela.tflite.zoo import built_in
+
+        return built_in(name)
+
+    return [BuiltIn(name, partial(make, name), Bits(8, 8)) for name in ("ds-cnn", "inverted-residual")]
 
 
 @hookimpl

@@ -19,7 +19,9 @@ def programs(compiled: Sequence[Graph], source: Sequence[Graph] = (), database: 
     # The database numbers operators within their subgraph, and does not say which that is.
     tied = len(source) == 1 and len(streams) == sum(map(len, found.values()))
     origins, numbers = (Origins(source[0], streams), iter(streams)) if tied else (None, iter(()))
-    return [[_program(graph, each, origins, next(numbers, {})) for each in found[graph]] for graph in found if found[graph]]
+    return [
+        [_program(graph, each, origins, next(numbers, {})) for each in found[graph]] for graph in found if found[graph]
+    ]
 
 
 def _program(graph: Graph, operator: Operator, origins: Origins | None, numbers: Mapping[int, int]) -> Program:

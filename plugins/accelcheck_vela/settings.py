@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import Field
 
-from accelcheck.errors import BadInput, choose
+from accelcheck.errors import BadInput, Unsupported, choose
 from accelcheck.targets import Target
 from accelcheck.userfiles import Schema, read_text
 
@@ -58,6 +58,8 @@ class Settings(Schema):
             known = [each.partition(".")[2] for each in sections if each.startswith(f"{kind}.")]
             return choose(f"{kind.lower()} of {self.vela_ini or 'Arm/vela.ini'}", name, known)
 
+        if self.core == "legacy" and "u85" in self.accelerator:
+            raise Unsupported("Vela's legacy core does not compile for Ethos-U85")
         values = {
             "accelerator-config": self.accelerator,
             "config": ini,

@@ -122,7 +122,9 @@ class Trace:
         for number, writer in list(self.read(span)):
             if isinstance(writer.operation, Dma) and (shift := writer.constants_shift) is not None:
                 copy = writer.operation.source
-                self.constant_maps.setdefault((max(span.low + shift, copy.low), min(span.high + shift, copy.high)), kernel)
+                self.constant_maps.setdefault(
+                    (max(span.low + shift, copy.low), min(span.high + shift, copy.high)), kernel
+                )
             if number == _NOBODY or (layer and writer.layer and writer.layer.number not in layer.sources):
                 return self.misread(kernel, f"its {role} is", span, number, ", which does not feed this layer")
             written = _storage(writer.operation.ofm if isinstance(writer.operation, Kernel) else None)

@@ -4,7 +4,7 @@ from typing import Any
 
 from accelcheck_vela.stream.commands import Command, Malformed, commands
 from accelcheck_vela.stream.maps import FeatureMap, Layout, Shape, Tiles
-from accelcheck_vela.stream.operations import TABLE_BYTES, Dma, Kernel, Npu, Operation, Wait, Window
+from accelcheck_vela.stream.operations import POINT, TABLE_BYTES, Dma, Kernel, Npu, Operation, Wait, Window
 from accelcheck_vela.stream.spans import SHRAM, Span
 
 _MODES = {
@@ -97,7 +97,7 @@ class _Registers(dict[str, int]):
         kind: Any = command.name.removeprefix("OP_").lower()
         mode = _pick(_MODES[command.name], command.value, f"{kind} mode")
         ofm = self.feature_map("OFM", self.shape("OFM"))
-        rows, columns = (Window(), Window()) if kind == "elementwise" else self.windows()
+        rows, columns = (POINT, POINT) if kind == "elementwise" else self.windows()
         sums_channels = kind == "conv" or mode == "REDUCE_SUM"
         depth = self["IFM_DEPTH_M1"] + 1 if sums_channels else ofm.shape.depth
         shape = Shape(rows.input_size(ofm.shape.height), columns.input_size(ofm.shape.width), depth)

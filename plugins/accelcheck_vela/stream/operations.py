@@ -60,6 +60,9 @@ class Window(NamedTuple):
         return -(-((outputs - 1) * self.stride + self.size - self.pad_before - self.pad_after) // self.upscale)
 
 
+POINT = Window()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Kernel:
     kind: Literal["conv", "depthwise", "pool", "elementwise"]
@@ -70,8 +73,8 @@ class Kernel:
     mode: str = ""
     """Which pooling or elementwise operation."""
     ifm2: FeatureMap | None = None
-    rows: Window = Window()
-    columns: Window = Window()
+    rows: Window = POINT
+    columns: Window = POINT
     part_kernel_first: bool = False
     weights: tuple[Span, ...] = ()
     scales: tuple[Span, ...] = ()

@@ -4,31 +4,20 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.errors import MissingTool
-from accelcheck_vela.tflite.runtime import INSTALL
+from accelcheck_vela.tflite.runtime import schema
 
-try:
-    from ai_edge_litert import schema_py_generated as schema
-except ModuleNotFoundError:
-    raise MissingTool(f"TFLite models need ai-edge-litert. Run: {INSTALL}", "vela") from None
-
-__all__ = ["Damaged", "Graph", "Operator", "Tensor", "parse", "schema"]
+_NUMPY_TYPES = {"BOOL", "FLOAT16", "FLOAT32", "FLOAT64", *(f"{u}INT{8 << n}" for u in ("", "U") for n in range(4))}
 
 
-def _names(enumeration: Any) -> dict[int, str]:
-    return {value: name for name, value in vars(enumeration).items() if name.isupper()}
-
-
-_OPERATORS, _TYPES = _names(schema.BuiltinOperator), _names(schema.TensorType)
-_NUMPY_TYPES = {"BOOL", "FLOAT16", "FLOAT32", "FLOAT64"} | {
-    f"{u}INT{bits}" for u in ("", "U") for bits in (8, 16, 32, 64)
-}
+@cache
+def _names(enumeration: str) -> dict[int, str]:
+    return {value: name for name, value in vars(getattr(schema(), enumeration)).items() if name.isupper()}
 
 
 class Damaged(Exception):
@@ -131,7 +120,7 @@ def parse(content: bytes) -> list[Graph]:
     if content[4:8] != b"TFL3":
         raise Damaged("it is not a TFLite model")
     try:
-        model = schema.ModelT.InitFromPackedBuf(content, 0)
+        model = schema().ModelT.InitFromPackedBuf(content, 0)
         buffers = [_data(each, content) for each in model.buffers or ()]
         offsets = iter(_arena_offsets(model, buffers))
         graphs = [_graph(model, each, buffers, offsets) for each in model.subgraphs]
@@ -167,7 +156,7 @@ def _graph(model: Any, graph: Any, buffers: list[memoryview | None], offsets: An
             index,
             (each.name or b"").decode(errors="replace"),
             tuple(_listed(each.shape)),
-            _TYPES[each.type],
+            _names("TensorType")[each.type],
             buffers[each.buffer] if each.buffer else None,
             bool(each.isVariable),
             offset if (offset := next(offsets, -1)) >= 0 else None,
@@ -188,5 +177,5 @@ def _graph(model: Any, graph: Any, buffers: list[memoryview | None], offsets: An
 
 def _kind(code: Any) -> str:
     # Old files have only the 8-bit field, and new ones hold 127 there for any later operator.
-    kind = _OPERATORS[max(code.builtinCode, code.deprecatedBuiltinCode)]
+    kind = _names("BuiltinOperator")[max(code.builtinCode, code.deprecatedBuiltinCode)]
     return code.customCode.decode(errors="replace") if kind == "CUSTOM" and code.customCode else kind

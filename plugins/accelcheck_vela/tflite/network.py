@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck_vela.tflite.graph import schema
+from accelcheck_vela.tflite.runtime import schema
 from accelcheck_vela.tflite.writer import Writer
 
 _RANGE = 4.0
@@ -177,5 +177,5 @@ class Network:
 
 def _sliding(x: Map, reach: Sequence[int], stride: int, same: bool) -> tuple[list[int], dict[str, Any]]:
     sizes = [-(-(size - (0 if same else each - 1)) // stride) for size, each in zip(x.shape[1:3], reach, strict=True)]
-    padding = schema.Padding.SAME if same else schema.Padding.VALID
+    padding = schema().Padding.SAME if same else schema().Padding.VALID
     return [x.shape[0], *sizes], {"padding": padding, "strideH": stride, "strideW": stride}

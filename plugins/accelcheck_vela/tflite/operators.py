@@ -12,8 +12,8 @@ from accelcheck.models.base import Model
 from accelcheck.operators.description import Operator, Window
 from accelcheck.operators.model import OperatorModel
 from accelcheck.operators.numbers import Constant, Numbers, Quantization
-from accelcheck_vela.tflite.graph import schema
 from accelcheck_vela.tflite.model import TfliteModel
+from accelcheck_vela.tflite.runtime import schema
 from accelcheck_vela.tflite.writer import Writer
 
 _BINARY = {"add": "ADD", "sub": "SUB", "mul": "MUL", "max": "MAXIMUM", "min": "MINIMUM"}
@@ -108,7 +108,7 @@ class _OperatorWriter(Writer):
 
     def activation(self, last: bool) -> dict[str, int]:
         relu = self.fused and last
-        return {"fusedActivationFunction": getattr(schema.ActivationFunctionType, "RELU" if relu else "NONE")}
+        return {"fusedActivationFunction": getattr(schema().ActivationFunctionType, "RELU" if relu else "NONE")}
 
     def operand(self, name: str, values: NDArray[Any], dtype: Any, given: Quantization | None, axis: int = 0) -> int:
         """A constant expression is written as its value, which is what a converter leaves of it."""
@@ -185,7 +185,7 @@ class _OperatorWriter(Writer):
         strides = {"strideH": window.strides[0], "strideW": window.strides[1]}
         own = _own_padding(window)
         if own == "VALID" or (own and not explicit):
-            return x, strides | {"padding": getattr(schema.Padding, own)}
+            return x, strides | {"padding": getattr(schema().Padding, own)}
         top, left, bottom, right = window.pads
         sides = np.array([[0, 0], [top, bottom], [left, right], [0, 0]], np.int32)
         parameters = _parameters(self.numbers.input)
@@ -195,7 +195,7 @@ class _OperatorWriter(Writer):
             inputs.append(self.constant("lowest", np.array([lowest], self.dtype), **parameters))
         y = self.tensor("padded", (_shape(self.source.input_shape) + sides.sum(1)).tolist(), self.dtype, **parameters)
         self.operator("PADV2" if fill else "PAD", inputs, y, "PadV2Options" if fill else "PadOptions")
-        return y, strides | {"padding": schema.Padding.VALID}
+        return y, strides | {"padding": schema().Padding.VALID}
 
 
 def _own_padding(window: Window) -> str | None:

@@ -1,8 +1,10 @@
-"""LiteRT's worker process."""
+"""LiteRT: its worker process, and its classes for the file format. Neither loads until it is used."""
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+from accelcheck.errors import MissingTool
 from accelcheck.worker import Worker
 
 INSTALL = "pip install 'pytest-accelcheck[vela]'"
@@ -16,3 +18,12 @@ def worker() -> Worker:
 @cache
 def version() -> str:
     return str(worker().call("version"))
+
+
+@cache
+def schema() -> Any:
+    try:
+        from ai_edge_litert import schema_py_generated
+    except ModuleNotFoundError:
+        raise MissingTool(f"TFLite models need ai-edge-litert. Run: {INSTALL}", "litert") from None
+    return schema_py_generated

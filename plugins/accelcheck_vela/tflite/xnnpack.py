@@ -15,10 +15,10 @@ from accelcheck.models.base import Frames
 from accelcheck.models.calls import as_calls, from_calls
 from accelcheck.operators.description import Operator
 from accelcheck.operators.model import OperatorModel
-from accelcheck_vela.tflite.graph import Graph, Tensor, schema, short_name
+from accelcheck_vela.tflite.graph import Graph, Tensor, short_name
 from accelcheck_vela.tflite.model import TfliteModel
 from accelcheck_vela.tflite.operators import as_tflite, channels_last, rounds_as_described, weights_layout
-from accelcheck_vela.tflite.runtime import worker
+from accelcheck_vela.tflite.runtime import schema, worker
 from accelcheck_vela.tflite.writer import pack
 
 
@@ -77,7 +77,7 @@ def _arranged(operator: Operator, tensor: Tensor, array: NDArray[Any]) -> NDArra
 def _first_wrong_layer(model: TfliteModel, frame: Frames) -> str:
     graph = model.graphs[0]
     inner: list[Tensor] = [each.outputs[0] for each in graph.operators if each.outputs and each.outputs[0].size]
-    tree = schema.ModelT.InitFromPackedBuf(model.content, 0)
+    tree = schema().ModelT.InitFromPackedBuf(model.content, 0)
     tree.subgraphs[0].outputs, tree.signatureDefs = [each.index for each in inner], None
     tapped = TfliteModel(model.name, partial(pack, tree))
     try:

@@ -11,7 +11,11 @@ from accelcheck_vela.tflite.network import Map, Network
 _MOST_ELEMENTS = 150_000
 
 
-def ds_cnn() -> bytes:
+def built_in(name: str) -> TfliteModel:
+    return TfliteModel(name, {"ds-cnn": _ds_cnn, "inverted-residual": _inverted_residual}[name])
+
+
+def _ds_cnn() -> bytes:
     """The depthwise-separable network that keyword spotting uses."""
     net = Network()
     x = net.conv(net.input(49, 10, 1), 64, (10, 4), 2)
@@ -20,8 +24,8 @@ def ds_cnn() -> bytes:
     return net.finish(net.softmax(net.dense(net.pool(x, "AVERAGE", (25, 5), 1), 12)))
 
 
-def inverted_residual() -> bytes:
-    """Blocks as in MobileNetV2, with maps so large that Vela streams them through rolling buffers when SRAM is short."""
+def _inverted_residual() -> bytes:
+    """Blocks as in MobileNetV2, with maps so large that Vela uses rolling buffers when SRAM is short."""
     net = Network()
     x = net.conv(net.input(96, 96, 3), 16, 3, 2)
     for filters, stride in ((16, 1), (24, 2), (24, 1), (32, 2), (32, 1), (64, 2)):
