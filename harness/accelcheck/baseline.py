@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -51,9 +52,21 @@ class Baseline(Schema):
     def margin(self, metric: str) -> float:
         return self.margins.get(metric, self.margins.get("default", DEFAULT_MARGIN))
 
+    def entry(self, key: str) -> Figures | None:
+        """Where a test or this file has moved, the one entry that differs only in its folders."""
+        alike = [] if key in self.cases else self._keys_without_folders.get(_without_folders(key), [])
+        return self.cases.get(alike[0] if len(alike) == 1 else key)
+
+    @cached_property
+    def _keys_without_folders(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for key in self.cases:
+            found.setdefault(_without_folders(key), []).append(key)
+        return found
+
     def judge(self, key: str, result: Result) -> tuple[Check | None, dict[str, Any]]:
         """The `baseline` check, if the case has figures or an entry, and what goes in `details["baseline"]`."""
-        new, old = Figures.of(result), self.cases.get(key)
+        new, old = Figures.of(result), self.entry(key)
         if old is None:
             missing = Check.skipped("baseline", f"no entry for {key}; --update-baseline adds it")
             return (missing, {"key": key, "entry": False}) if new.metrics else (None, {})
@@ -72,10 +85,14 @@ class Baseline(Schema):
         return Check.of("baseline", not worse, evidence, "\n".join(lines)), details
 
 
-def below(folder: Path, path: Path) -> str | None:
-    """Keys name a file from the baseline's folder where they can, so that the two can move together."""
-    path, folder = path.resolve(), folder.resolve()
-    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else None
+def key_path(path: Path, baseline: Path) -> str:
+    """Keys name files from the baseline's folder, which is the same wherever a run starts."""
+    return os.path.relpath(path.resolve(), baseline.parent.resolve())
+
+
+def _without_folders(key: str) -> str:
+    path, separator, rest = key.partition("::" if "::" in key else " ")
+    return path.rpartition("/")[2] + separator + rest
 
 
 def update(path: Path, results: Mapping[str, Result]) -> str:

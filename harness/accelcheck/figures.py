@@ -1,5 +1,6 @@
 """The figures of a case that are followed from run to run, and how they moved. Lower is better for each."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class Figures(Schema):
 
 
 def _rounded(values: Mapping[str, float | None]) -> dict[str, float]:
-    return {name: round(value, 2) for name, value in values.items() if value is not None and 0 <= value < 1e300}
+    return {name: round(float(value), 2) for name, value in values.items() if value is not None and 0 <= value < math.inf}
 
 
 @dataclass(frozen=True)

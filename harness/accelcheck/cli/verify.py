@@ -145,10 +145,10 @@ def _again(parser: argparse.ArgumentParser, options: argparse.Namespace) -> str:
 
 def _baseline_key(result: Result, options: argparse.Namespace) -> str:
     """What was built and how. What the files hold is left out, so that a change in them is judged."""
-    from accelcheck.baseline import below
+    from accelcheck.baseline import key_path
 
     def named(path: Path | None) -> str | None:
-        return path and (below(options.baseline.parent, path) or path.name)
+        return path and key_path(path, options.baseline)
 
     model = named(Path(options.model)) if options.model and Path(options.model).is_file() else result.model
     settings = _options(options) | {"fifo_sizing": options.fifo_sizing, "config": named(options.config)}

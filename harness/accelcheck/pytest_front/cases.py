@@ -10,6 +10,8 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
+from types import TracebackType
 from typing import Any
 
 import pytest
@@ -148,10 +150,8 @@ class Cases:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        if call.excinfo and isinstance(call.excinfo.value, AccelcheckError):
-            # The message says it all; the frames below the test's own are noise.
-            own = call.excinfo.traceback.filter(lambda entry: entry.path == item.path)
-            call.excinfo.traceback = own or call.excinfo.traceback
+        if call.excinfo and isinstance(call.excinfo.value, AccelcheckError) and not self.config.getoption("fulltrace"):
+            _end_at(call.excinfo.tb, item.path)
         report = yield
         bench = item.stash.get(BENCH, None)
         if bench and (report.when == "call" or (report.when == "setup" and not report.passed)):
@@ -196,6 +196,16 @@ class Cases:
     def command(self, item: pytest.Item, flags: list[str]) -> str:
         path = os.path.relpath(item.path, self.config.invocation_params.dir)
         return shlex.join(["pytest", f"{path}::{item.nodeid.partition('::')[2]}", *flags])
+
+
+def _end_at(traceback: TracebackType | None, path: Path) -> None:
+    """Our errors' messages say it all, so the frames below the test's own file are noise."""
+    last = None
+    while traceback:
+        last = traceback if Path(traceback.tb_frame.f_code.co_filename) == path else last
+        traceback = traceback.tb_next
+    if last:
+        last.tb_next = None
 
 
 def pair_of(item: pytest.Item) -> Pair | None:

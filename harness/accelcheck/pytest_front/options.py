@@ -38,6 +38,8 @@ def add_long_names(parser: pytest.Parser) -> None:
 def _unclaimed(parser: pytest.Parser, args: list[str]) -> list[str]:
     if not {arg.partition("=")[0] for arg in args} & {f"--{name}" for name in OPTIONS}:
         return []
+    # argparse takes an unknown `--name=a b` for a path.
+    args = [arg.replace(" ", "_") if arg.partition("=")[0][2:] in OPTIONS else arg for arg in args]
     flags = {arg.partition("=")[0] for arg in parser.parse_known_and_unknown_args(args)[1]}
     return [name for name in OPTIONS if f"--{name}" in flags]
 

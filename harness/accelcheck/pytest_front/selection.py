@@ -25,7 +25,7 @@ class Pair:
 class Selection:
     def __init__(self, targets: Sequence[str], backends: Sequence[str], markers: Collection[str] = ()) -> None:
         """`markers` are the words of `-m`."""
-        known = list(registry.targets().values())
+        known = sorted(registry.targets().values(), key=lambda each: not each.default)
         names = targets or registry.plugins().hook.accelcheck_default_targets()
         chosen = [registry.target(name) for name in names] if names else [each for each in known if each.default]
         asked = [registry.backend(name) for name in backends]
@@ -49,7 +49,7 @@ class Selection:
             raise BadInput(f"no backend among {', '.join(backends) or 'the defaults'} compiles for {listed}")
 
     def refuse_if_lost(self, value: str) -> None:
-        """`value` went to another plugin's `--target`. If it names a target that will not run, the run would mislead."""
+        """`value` went to another plugin's `--target`. A target that it names must not be left out unseen."""
         words = re.findall(r"[\w.-]+", value.lower())
         for each in registry.targets().values():
             named = any(name.lower() in words for name in (each.name, *each.aliases))

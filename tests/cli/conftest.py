@@ -1,0 +1,1 @@
+from projects import verify  # noqa: F401

@@ -1,0 +1,34 @@
+"""Fixtures for tests of the two fronts and of the reports, all on the toy compiler."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import toys
+from accelcheck import registry
+
+# Other projects' plugins are slow to import, and have tests of their own here.
+QUICK = "-p no:pytest_embedded -p no:labgrid -p no:cacheprovider"
+
+
+@pytest.fixture
+def project(pytester):
+    """A user's project: the toy compiler in its conftest, and a suite of four cases."""
+    pytester.makeini(f"[pytest]\naddopts = {QUICK}")
+    pytester.makeconftest(Path(toys.__file__).read_text())
+    pytester.makepyfile(test_suite=toys.SUITE)
+    return pytester
+
+
+@pytest.fixture
+def verify(cli, tmp_path, monkeypatch):
+    """`accelcheck verify double --target desk`, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    registry.plugins().register(toys)
+    yield lambda *more: cli("verify", "double", "--target", "desk", *more)
+    registry.plugins().unregister(toys)
+
+
+def read(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
