@@ -10,16 +10,19 @@ import numpy as np
 from accelcheck.golden import operators
 from accelcheck.golden.bounds import Arithmetic, Bounded
 from accelcheck.golden.evaluate import chunks, fed
-from accelcheck.golden.quantizers import STEP_OPS, Staircase, staircase
+from accelcheck.golden.quantizers import COMPARISONS, STEP_OPS, Staircase, staircase
+from accelcheck.golden.ranking import RANKING_OPS, settle
 from accelcheck.golden.values import Array, Quantized, Value
 from accelcheck.models.base import Tolerance
-from accelcheck.models.comparison import Difference, first_difference
+from accelcheck.models.comparison import Difference, beyond, first_difference
 from accelcheck.models.graph import Graph
 from accelcheck.models.node import Node
 
 SEARCH_LIMIT = 512
 """Evaluations for one frame. Past this, the frame is undecided."""
 _ROUND = 32
+_DECIDING = STEP_OPS | RANKING_OPS | frozenset(COMPARISONS)
+_LAYERS = ("Conv", "ConvTranspose", "MatMul", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
 
 
 @dataclass(frozen=True, order=True)
@@ -40,6 +43,10 @@ class Trial:
     frame: int
     choices: tuple[Choice, ...] = ()
     difference: Difference | None = None
+    tensor: str = ""
+    """Where the difference is."""
+    misses: int = 0
+    """How many observed elements are out of bounds."""
     moved: bool = False
     """Whether a borderline value followed the device's own."""
     open: list[Choice] = field(default_factory=list)
@@ -77,9 +84,10 @@ class Judge:
         if name in self.codes and tensor.quantized:
             values = values.reshape(-1, *tensor.shape[self.graph.rowwise :]) * tensor.quantized.scale
         while (node := self.graph.producers.get(name)) and node in self.nodes:
-            if node.op in STEP_OPS:
-                return name, values
             source, made = self.graph.tensors.get(node.inputs[0]), self.graph.tensors[name]
+            truncates = node.op == "Cast" and source and source.dtype.kind == "f" and made.dtype.kind in "iu"
+            if node.op in _DECIDING or truncates:
+                return name, values
             if source is None or len(self.graph.consumers(source.name)) > 1:
                 break
             values = values.reshape(-1, *made.shape[self.graph.rowwise :])
@@ -109,14 +117,36 @@ class Judge:
                 (x.value if isinstance(x.value, Quantized) else x.centre) if x else None for x in inputs
             ]
             if (stairs := staircase(node, exact)) is not None:
-                assert inputs[0] is not None
-                values[node.outputs[0]] = self.rules.given(self._quantize(index, node, stairs, inputs[0], trials))
-            else:
-                outputs = operators.apply(node, exact)
-                radii = self.rules.radii(node, inputs, outputs)
-                values.update(zip(node.outputs, map(Bounded, outputs, radii), strict=True))
+                x = inputs[0]
+                assert x is not None
+                if node.op in COMPARISONS and (other := inputs[1]):
+                    x = Bounded(x.value, x.radius + other.radius, np.logical_and(x.exact, other.exact))
+                values[node.outputs[0]] = self.rules.given(self._quantize(index, node, stairs, x, trials))
+                continue
+            outputs = operators.apply(node, exact)
+            values.update(zip(node.outputs, self.rules.bounded(node, inputs, outputs), strict=True))
+            if node.op in RANKING_OPS and node.outputs[-1] in self.witnesses:
+                values[node.outputs[-1]] = self._rank(node, values, trials)
         for name in (name for name in self.graph.tensors if name in self.observed):
             self._compare(name, values[name], trials)
+
+    def _rank(self, node: Node, values: Mapping[str, Bounded], trials: Sequence[Trial]) -> Bounded:
+        x, golden = values[node.inputs[0]], values[node.outputs[-1]].centre
+        source = self.graph.producers.get(node.inputs[0])
+        while source and source.op in ("View", "Transpose", "Relu", "MaxPool", "GlobalMaxPool"):
+            source = self.graph.producers.get(source.inputs[0])
+        # Equal integers come out equal, whatever their scale, unless they were summed as floats.
+        from_codes = bool(source and source.op in (*STEP_OPS, "DequantizeLinear"))
+        claimed = self.witnesses[node.outputs[-1]][[trial.frame for trial in trials]]
+        chosen = settle(node, x.centre, x.as_written.radius, self.rules.integer_sums or from_codes, golden, claimed)
+        _note_moves(trials, chosen != golden)
+        return self.rules.given(chosen)
+
+    def layer(self, name: str) -> str:
+        """The layer that makes an observed tensor from the observed ones before it."""
+        nodes = self.graph.between({*self.feeds, *self.observed} - {name}, [name])
+        names = [node.name for node in nodes if node.op in _LAYERS] or [node.name for node in nodes[-1:]] or [name]
+        return " or ".join(dict.fromkeys(names))
 
     def _quantize(self, index: int, node: Node, stairs: Staircase, x: Bounded, trials: Sequence[Trial]) -> Value:
         position, radius = self.rules.position(stairs, x)
@@ -127,8 +157,7 @@ class Judge:
             allowed = (claimed == low) | (claimed == high) | ((low < claimed) & (claimed < high) & (high - low > 2))
             allowed |= claimed == steps
             chosen = np.where(allowed, claimed, steps)
-            for trial, moved in zip(trials, (chosen != steps).reshape(len(trials), -1).any(1), strict=True):
-                trial.moved |= bool(moved)
+            _note_moves(trials, chosen != steps)
             return stairs.wrap(chosen)
         if np.any(low < high):
             cost = 0.1 + sum(
@@ -145,23 +174,34 @@ class Judge:
         expected = golden.value.codes if as_codes and isinstance(golden.value, Quantized) else golden.centre
         allowed: Array = np.zeros(())
         if not as_codes and self.graph.tensors[name].dtype.kind == "f":
-            allowed = self.tolerance.around(expected) if self.tolerance else np.nan_to_num(golden.radius, posinf=0.0)
+            allowed = self.tolerance.around(expected) if self.tolerance else golden.allowed
         expected, allowed = (
             np.broadcast_to(np.broadcast_to(each, expected.shape).reshape(-1, *got.shape[1:]), got.shape)
             for each in (expected, allowed)
         )
-        for row, trial in enumerate(trials):
-            label = self.graph.label(name)
-            trial.difference = trial.difference or first_difference(label, got[row], expected[row], allowed[row])
+        label = self.graph.label(name)
+        misses = beyond(got, expected, allowed).reshape(len(got), -1).sum(1)
+        for row in np.flatnonzero(misses).tolist():
+            trials[row].misses += int(misses[row])
+            if trials[row].difference is None:
+                trials[row].difference = first_difference(label, got[row], expected[row], allowed[row])
+                trials[row].tensor = name
 
     def search(self, first: Trial) -> bool | None:
         """True if some choice explains the frame, False if none can, and None if the limit came first."""
         order, spent, complete = count(), 0, True
         waiting: list[tuple[float, int, tuple[Choice, ...]]] = []
         trials = [first]
+        helpful: list[Choice] = []
         while trials:
             if any(trial.difference is None for trial in trials):
                 return True
+            # Flips that each mend other elements are tried together at once; the ordered search would take too long.
+            if found := [each.choices[0] for each in trials if len(each.choices) == 1 and each.misses < first.misses]:
+                helpful += found
+                self.run([together := Trial(first.frame, tuple(sorted(helpful)))])
+                if together.difference is None:
+                    return True
             for trial in trials:
                 complete &= trial.complete
                 base = sum(choice.cost for choice in trial.choices)
@@ -173,6 +213,11 @@ class Judge:
             spent += len(trials)
             self.run(trials)
         return False if complete else None
+
+
+def _note_moves(trials: Sequence[Trial], moved: Array) -> None:
+    for trial, any_moved in zip(trials, moved.reshape(len(trials), -1).any(1).tolist(), strict=True):
+        trial.moved |= any_moved
 
 
 def _choose(index: int, trial: Trial, steps: Array, low: Array, high: Array, cost: Array) -> Array:
@@ -191,6 +236,6 @@ def _choose(index: int, trial: Trial, steps: Array, low: Array, high: Array, cos
                 if low[element] <= step <= high[element]
             ]
     for choice in trial.choices:
-        if choice.node == index:
+        if choice.node == index and low[choice.element] <= choice.step <= high[choice.element]:
             steps[choice.element] = choice.step
     return steps

@@ -1,13 +1,14 @@
 """How far a correct floating-point implementation can be from each exact value.
 
-Every value is a float64 centre with a radius. A radius of zero means that every operation so far was exact in the
-model's own type. docs/comparison.md gives the rules and the reasons.
+Every value is a float64 centre with a radius, which allows for compilers that reorder and fold operations. Apart from
+that, it is marked exact where no operation so far, as the model writes it, had to round: on a tie, a quantizer must then
+take the very step that the model does. docs/comparison.md gives the rules and the reasons.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -15,20 +16,38 @@ from accelcheck.golden.operators import apply_real, softmax_axes
 from accelcheck.golden.quantizers import Staircase
 from accelcheck.golden.values import Array, Quantized, Value, along, real
 from accelcheck.models.node import Node
+from accelcheck.models.rowwise import ELEMENTWISE
 
 # Library functions such as exp and tanh are approximations, good to a few units in the last place.
 _FUNCTION_ULPS = 8
 # These are commonly computed with an error that is small beside 1, not beside the result.
 _ABSOLUTE_ERROR = {"Sigmoid", "Tanh", "Erf", "Softplus", "Elu", "Selu", "HardSigmoid", "Log", "Sin", "Cos"}
+_ABSOLUTE_ERROR |= {"Gelu", "HardSwish", "Mish", "Celu"}
 _MOVES = {"View", "Transpose", "Slice", "Gather", "Split", "Tile", "Expand", "DepthToSpace", "SpaceToDepth"}
 _SELECTS = {"Relu", "Clip", "Max", "Min", "Abs", "Neg", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin"}
-_SELECTS |= _MOVES | {"Concat", "Pad", "Where", "TopK"}
+_SELECTS |= _MOVES | {"Concat", "Pad", "Where", "TopK", "Im2Col", "GatherElements", "GatherND"}
 
 
 @dataclass(frozen=True, eq=False)
 class Bounded:
     value: Value
     radius: Array
+    exact: Array | bool = False
+
+    @cached_property
+    def as_written(self) -> "Bounded":
+        """With no radius where it is exact."""
+        bounded = Bounded(self.value, np.where(self.exact, 0.0, self.radius))
+        vars(bounded)["centre"] = self.centre
+        return bounded
+
+    @property
+    def allowed(self) -> Array:
+        """How far off a device's float value may be. Exact integers may not be off by one, however large their sums."""
+        radius = np.nan_to_num(self.radius, posinf=0.0)
+        if isinstance(self.value, Quantized):
+            return np.where(self.exact, np.minimum(radius, np.abs(self.value.scale) / 4), radius)
+        return radius
 
     @cached_property
     def centre(self) -> Array:
@@ -43,6 +62,8 @@ class Arithmetic:
     dtype: np.dtype[np.floating]
     integer_sums: bool
     """The device sums quantized layers in integers, so that only their scales can round."""
+    as_written: bool = False
+    """Whether an operation whose result the type holds is taken to be exact."""
 
     @property
     def ulp(self) -> float:
@@ -52,70 +73,133 @@ class Arithmetic:
         return x.astype(self.dtype) == x
 
     def given(self, value: Value) -> Bounded:
-        """An input, a constant or a quantizer's output: at most one rounding from exact."""
+        """An input, a constant or a quantizer's output."""
         x = real(value)
         if x.dtype != np.float64:
-            return Bounded(value, np.broadcast_to(0.0, x.shape))
-        return Bounded(value, np.where(self.holds(x), 0.0, self.ulp * np.abs(x)))
+            return Bounded(value, np.broadcast_to(0.0, x.shape), True)
+        if not isinstance(value, Quantized):
+            return Bounded(value, np.where(exact := self.holds(x), 0.0, self.ulp * np.abs(x)), exact)
+        if self.integer_sums:
+            return Bounded(value, self.ulp * np.abs(x), _is_power_of_two(value.scale) | self.holds(x))
+        # Some runtimes count up from the low end of the range, so the error is relative to the range, not the value.
+        reach = np.abs(value.scale) * min(value.peak, 1 << 16)
+        return Bounded(value, self.ulp * (np.abs(x) + 2 * reach), self.holds(x))
 
-    def rounded(self, carried: Array, magnitude: Array | float, exact: Array | bool) -> Array:
+    def rounded(self, carried: Array, magnitude: Array | float, exact: Callable[[], Array] | None = None) -> Array:
         """The radius after one more rounding. The last term allows subnormals to be flushed to zero."""
         inexact = carried + self.ulp * magnitude + float(np.finfo(self.dtype).tiny)
-        return np.where((carried == 0) & exact, 0.0, inexact)
+        return np.where((carried == 0) & exact(), 0.0, inexact) if exact and self.as_written else inexact
 
     def position(self, stairs: Staircase, x: Bounded) -> tuple[Array, Array]:
         """The centre and radius of the value that a quantizer rounds."""
-        divisor = 1.0 if stairs.divisor is None else stairs.divisor
-        quotient, position = x.centre / divisor, stairs.position(x.centre)
-        exact = self.holds(quotient) & self.holds(position)
-        return position, self.rounded(x.radius / np.abs(divisor), np.abs(quotient) + np.abs(position), exact)
+        position, radius, exact = stairs.position(x.centre), x.radius, x.exact
+        on_grid = isinstance(x.value, Quantized)
+        if stairs.divisor is not None:
+            quotient = x.centre / stairs.divisor
+            in_integers = self.integer_sums and on_grid and _is_power_of_two(stairs.divisor)
+            exact = exact & (in_integers | (self.holds(quotient) & self.holds(position)))
+            inexact = self.rounded(radius / np.abs(stairs.divisor), np.abs(quotient) + np.abs(position))
+            radius = np.where(exact & (radius == 0), 0.0, inexact)
+        # Beside a step, an exact float may still cross it once a compiler has folded constants. On it, none may.
+        if not on_grid and np.any(exact & (radius > 0)):
+            below, above = (stairs.step(np.nextafter(position, end)) for end in (-np.inf, np.inf))
+            exact = exact & (below != above)
+        return position, np.where(exact, 0.0, radius)
 
-    def radii(self, node: Node, inputs: Sequence[Bounded | None], outputs: Sequence[Value]) -> list[Array]:
+    def bounded(self, node: Node, inputs: Sequence[Bounded | None], outputs: Sequence[Value]) -> list[Bounded]:
+        first = outputs[0]
+        if isinstance(first, Quantized) and node.op == "DequantizeLinear":
+            return [self.given(first)]
+        if isinstance(first, Quantized) and self.integer_sums and node.op in ("MatMul", "Conv"):
+            radius = self.rounded(np.zeros(()), 2 * np.abs(first.real))
+            return [Bounded(first, radius, _is_power_of_two(first.scale))]
+        if isinstance(first, Quantized) and self.integer_sums and np.all(_is_power_of_two(first.scale)):
+            return [self.given(first)]
+        radii = self._radii(node, inputs, outputs)
+        if not any(np.any(x.exact) for x in inputs[:1] if x) and node.op not in _SELECTS:
+            return list(map(Bounded, outputs, radii))
+        written = replace(self, as_written=True)._radii(node, [x and x.as_written for x in inputs], outputs)
+        return list(map(Bounded, outputs, radii, (radius == 0 for radius in written)))
+
+    def _radii(self, node: Node, inputs: Sequence[Bounded | None], outputs: Sequence[Value]) -> list[Array]:
         results = [real(each) for each in outputs]
         if node.op in _RULES and len(results) == 1 and results[0].dtype.kind == "f":
             return [np.broadcast_to(_RULES[node.op](self, node, results[0], *inputs), results[0].shape)]
-        carried = _carried(node, inputs, results)
         if node.op in _SELECTS:
-            return carried
+            return _carried(node, inputs, results)
+        if node.op not in ELEMENTWISE:
+            return self._mixed(node, inputs, results)
         floor = 1.0 if node.op in _ABSOLUTE_ERROR else 0.0
         return [
-            self.rounded(radius, _FUNCTION_ULPS * (np.abs(y) + floor), False) if y.dtype.kind == "f" else radius
-            for y, radius in zip(results, carried, strict=True)
+            self.rounded(radius, _FUNCTION_ULPS * (np.abs(y) + floor)) if y.dtype.kind == "f" else radius
+            for y, radius in zip(results, _carried(node, inputs, results), strict=True)
+        ]
+
+    def _mixed(self, node: Node, inputs: Sequence[Bounded | None], results: Sequence[Array]) -> list[Array]:
+        """An estimate for an operator with no rule. Its sums may cancel, so a frame's elements share one radius."""
+
+        def largest(array: Array) -> Array:
+            over = np.abs(array).max(tuple(range(array.ndim > 1, array.ndim)), keepdims=True, initial=0)
+            return np.broadcast_to(over, array.shape)
+
+        probes = [_carried(node, inputs, results, rng) for rng in (None, np.random.default_rng(0))]
+        return [
+            self.rounded(2 * largest(np.maximum(*moved)), 4 * _FUNCTION_ULPS * largest(y))
+            if y.dtype.kind == "f"
+            else moved[0]
+            for y, *moved in zip(results, *probes, strict=True)
         ]
 
 
-def _carried(node: Node, inputs: Sequence[Bounded | None], results: Sequence[Array]) -> list[Array]:
-    """How far the outputs move when all inputs move to one end of their bounds: right for monotone operators."""
+def _is_power_of_two(scale: Array) -> Array:
+    return np.abs(np.frexp(scale)[0]) == 0.5
+
+
+def _carried(
+    node: Node, inputs: Sequence[Bounded | None], results: Sequence[Array], rng: np.random.Generator | None = None
+) -> list[Array]:
+    """How far the outputs move when all inputs move to one end of their bounds: right for monotone operators.
+
+    With `rng`, each element moves to a random end.
+    """
+
+    def end(x: Bounded, sign: int) -> Array:
+        return x.centre + (rng.choice([-1, 1], x.centre.shape) if rng else sign) * x.radius
+
     radii = [np.zeros(y.shape) for y in results]
     for sign in (-1, 1) if any(x is not None and x.radius.any() for x in inputs) else ():
-        moved = [(x.centre + sign * x.radius if x.radius.any() else x.centre) if x else None for x in inputs]
-        for radius, y, end in zip(radii, results, apply_real(node, moved), strict=True):
+        moved = [(end(x, sign) if x.radius.any() else x.centre) if x else None for x in inputs]
+        for radius, y, reached in zip(radii, results, apply_real(node, moved), strict=True):
             if y.dtype.kind == "f":
-                np.fmax(radius, np.abs(end - y), out=radius)
+                np.fmax(radius, np.abs(reached - y), out=radius)
     return radii
 
 
-def _add(rules: Arithmetic, node: Node, y: Array, a: Bounded, b: Bounded) -> Array:
+def _add(rules: Arithmetic, node: Node, y: Array, *terms: Bounded) -> Array:
     # The operands' size, not the result's: compilers reorder sums and fold constants.
-    return rules.rounded(a.radius + b.radius, np.abs(a.centre) + np.abs(b.centre), rules.holds(y))
+    carried, size = reduce(np.add, (x.radius for x in terms)), reduce(np.add, (np.abs(x.centre) for x in terms))
+    return rules.rounded(carried, size * len(terms) / 2, lambda: rules.holds(y) & (len(terms) <= 2))
 
 
 def _multiply(rules: Arithmetic, node: Node, y: Array, a: Bounded, b: Bounded) -> Array:
     carried = a.radius * (np.abs(b.centre) + b.radius) + b.radius * np.abs(a.centre)
-    return rules.rounded(carried, np.abs(y), rules.holds(y))
+    return rules.rounded(carried, np.abs(y), lambda: rules.holds(y))
 
 
 def _divide(rules: Arithmetic, node: Node, y: Array, a: Bounded, b: Bounded) -> Array:
-    return rules.rounded((a.radius + np.abs(y) * b.radius) / np.abs(b.centre), np.abs(y), rules.holds(y))
+    return rules.rounded((a.radius + np.abs(y) * b.radius) / np.abs(b.centre), np.abs(y), lambda: rules.holds(y))
 
 
 def _batch_norm(rules: Arithmetic, node: Node, y: Array, x: Bounded, *parameters: Bounded) -> Array:
     gain, bias, mean, variance = (along(p.centre, 1, y.ndim) if p.centre.ndim == 1 else p.centre for p in parameters)
     deviation = np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
     slope = np.abs(gain / deviation)
-    exact = rules.holds(deviation) & rules.holds(slope) & rules.holds(x.centre - mean) & rules.holds(y - bias)
     magnitude = 3 * (slope * (np.abs(x.centre) + np.abs(mean)) + np.abs(bias))
-    return rules.rounded(slope * x.radius, magnitude, exact & rules.holds(y))
+
+    def exact() -> Array:
+        return reduce(np.logical_and, map(rules.holds, (deviation, slope, x.centre - mean, y - bias, y)))
+
+    return rules.rounded(slope * x.radius, magnitude, exact)
 
 
 def _sum_ulps(terms: int) -> float:
@@ -141,16 +225,12 @@ def _products(rules: Arithmetic, node: Node, y: Array, x: Bounded, w: Bounded) -
     def sums(a: Array, b: Array) -> Array:
         return apply_real(node, [a, b])[0]
 
-    if rules.integer_sums and isinstance(x.value, Quantized) and isinstance(w.value, Quantized):
-        powers_of_two = all(np.all(np.abs(np.frexp(q.scale)[0]) == 0.5) for q in (x.value, w.value))
-        return rules.rounded(np.zeros(()), 2 * np.abs(y), powers_of_two & rules.holds(y))
     size = sums(np.abs(x.centre), np.abs(w.centre))
     # Errors of different inputs add as squares. Their worst case would swamp any result within a few layers.
     squares = sums(x.radius**2, w.centre**2) if x.radius.any() else np.zeros(())
     squares = squares + sums(x.centre**2, w.radius**2) if w.radius.any() else squares
-    terms = x.centre.shape[-1] if node.op == "MatMul" else math.prod(w.centre.shape[1:])
-    exact = _fits(rules, size, x.centre, w.centre) if not squares.all() else False
-    return rules.rounded(np.sqrt(squares), _sum_ulps(terms) * size, exact)
+    terms = x.centre.shape[-1] if node.op == "MatMul" else w.centre.size // w.centre.shape[node.op == "ConvTranspose"]
+    return rules.rounded(np.sqrt(squares), _sum_ulps(terms) * size, lambda: _fits(rules, size, x.centre, w.centre))
 
 
 def _reduction(rules: Arithmetic, node: Node, y: Array, x: Bounded, *rest: Bounded | None) -> Array:
@@ -159,7 +239,10 @@ def _reduction(rules: Arithmetic, node: Node, y: Array, x: Bounded, *rest: Bound
 
     terms = math.prod(node.attributes.get("kernel_shape", [x.centre.size // max(1, y.size)]))
     size = reduced(np.abs(x.centre))
-    exact = _fits(rules, size * terms, x.centre, np.ones(())) & rules.holds(y)
+
+    def exact() -> Array:
+        return _fits(rules, size * terms, x.centre, np.ones(())) & rules.holds(y)
+
     return rules.rounded(reduced(x.radius), _sum_ulps(terms) * size, exact)
 
 
@@ -168,22 +251,25 @@ def _softmax(rules: Arithmetic, node: Node, y: Array, x: Bounded) -> Array:
     terms = math.prod(y.shape[axis] for axis in axes)
     distance = x.centre.max(axes, keepdims=True) - x.centre
     in_exponent = 2 * x.radius.max(axes, keepdims=True)
-    in_exponent = rules.rounded(in_exponent, 2 * distance + _FUNCTION_ULPS + _sum_ulps(terms), False)
-    return in_exponent if node.op == "LogSoftmax" else rules.rounded(y * np.expm1(in_exponent), y, False)
+    in_exponent = rules.rounded(in_exponent, 2 * distance + _FUNCTION_ULPS + _sum_ulps(terms))
+    return in_exponent if node.op == "LogSoftmax" else rules.rounded(y * np.expm1(in_exponent), y)
 
 
 def _converted(rules: Arithmetic, node: Node, y: Array, x: Bounded, *rest: Bounded | None) -> Array:
-    return rules.rounded(x.radius, np.abs(y), rules.holds(y))
+    return rules.rounded(x.radius, np.abs(y), lambda: rules.holds(y))
 
 
 _RULES: dict[str, Callable[..., Array]] = {
     "Add": _add,
     "Sub": _add,
+    "Sum": _add,
+    "Mean": _add,
     "Mul": _multiply,
     "Div": _divide,
     "BatchNormalization": _batch_norm,
     "MatMul": _products,
     "Conv": _products,
+    "ConvTranspose": _products,
     "AveragePool": _reduction,
     "GlobalAveragePool": _reduction,
     "ReduceMean": _reduction,

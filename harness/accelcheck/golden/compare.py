@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ Taps = Callable[[Array], Mapping[str, Array]]
 # Once the check has failed, further searching only refines a count.
 _SEARCHES_AFTER_FAILURE = 3
 _BATCH_ELEMENTS = 1 << 23
+_OUTCOMES: dict[bool | None, Outcome] = {True: "borderline", False: "wrong", None: "undecided"}
 
 
 def compare(
@@ -34,9 +36,9 @@ def compare(
     comparison = Comparison(len(next(iter(feeds.values()))))
     searches_left = _SEARCHES_AFTER_FAILURE
     batch = max(1, _BATCH_ELEMENTS // sum(math.prod(tensor.frame_shape) for tensor in graph.tensors.values()))
-    for start in range(0, len(suspects), batch):
-        frames = suspects[start : start + batch]
-        tapped = taps(frames) if taps and not comparison.failed else {}
+    all_integers = all(array.dtype.kind != "f" for array in observed.values())
+
+    def judged(frames: Array, tapped: Mapping[str, Array]) -> tuple[Judge, list[Trial]]:
         judge = Judge(
             graph,
             {name: array[frames] for name, array in feeds.items()},
@@ -44,18 +46,37 @@ def compare(
             {*codes, *tapped} if codes else (),
             tolerance,
         )
-        trials = [Trial(row) for row in range(len(frames))]
-        judge.run(trials)
-        for frame, trial in zip(frames.tolist(), trials, strict=True):
-            outcome: Outcome
-            if trial.difference is None:
-                exact_kind = all(np.issubdtype(array.dtype, np.integer) for array in observed.values())
-                outcome = "borderline" if trial.moved or exact_kind else "close"
-            elif comparison.failed and not searches_left:
-                outcome = "wrong"
-            else:
+        judge.run(trials := [Trial(row) for row in range(len(frames))])
+        return judge, trials
+
+    for start in range(0, len(suspects), batch):
+        frames = suspects[start : start + batch]
+        judge, trials = judged(frames, {})
+        for trial in (trial for trial in trials if trial.difference is None):
+            comparison.add(int(frames[trial.frame]), "borderline" if trial.moved or all_integers else "close", None)
+        trials = [trial for trial in trials if trial.difference]
+        differing = frames[[trial.frame for trial in trials]]
+        tapped = _usable(graph, taps(differing), len(differing)) if taps and trials and not comparison.failed else {}
+        inner_judge, inner_trials = judged(differing, tapped) if tapped else (judge, trials)
+        for frame, trial, inner in zip(differing.tolist(), trials, inner_trials, strict=True):
+            explained: bool | None = inner.difference is None
+            if not explained and (searches_left or not comparison.failed):
                 searches_left -= comparison.failed
-                explained = judge.search(trial)
-                outcome = "undecided" if explained is None else "borderline" if explained else "wrong"
-            comparison.add(frame, outcome, trial.difference)
+                # Hardware's taps are the wires themselves. Software's come from another build, and may round otherwise.
+                explained = inner_judge.search(inner) if codes else judge.search(trial)
+            difference = trial.difference
+            own = observed[inner.tensor][frame] if inner.tensor in observed and inner.tensor in tapped else None
+            # A fault that a build with taps does not have, as in a fusion that they prevent, has no layer.
+            vanished = own is not None and not np.array_equal(tapped[inner.tensor][inner.frame], own, equal_nan=True)
+            if tapped and difference and inner.difference and not explained and not vanished:
+                difference = replace(
+                    inner.difference, largest=difference.largest, layer=inner_judge.layer(inner.tensor)
+                )
+            comparison.add(frame, _OUTCOMES[explained], difference)
     return comparison
+
+
+def _usable(graph: Graph, tapped: Mapping[str, Array], count: int) -> dict[str, Array]:
+    """A tap of the wrong size cannot be compared element by element."""
+    sizes = {name: count * math.prod(graph.tensors[name].frame_shape) for name in tapped}
+    return {name: array for name, array in tapped.items() if array.size == sizes[name] and len(array) == count}

@@ -25,7 +25,7 @@ def fed(graph: Graph, name: str, frames: Array, as_codes: bool) -> Value:
     frames = frames.reshape((-1, *tensor.frame_shape) if graph.rowwise else tensor.shape)
     if tensor.quantized is None:
         return frames.astype(tensor.dtype, copy=False)
-    codes = frames if as_codes else frames / tensor.quantized.scale
+    codes = frames if as_codes else np.rint(frames / tensor.quantized.scale)
     # A faulty device can give codes outside the tensor's range; they must not be rounded into it.
     peak = max(tensor.quantized.peak, int(np.abs(codes).max()))
     return Quantized(codes.astype(code_type(peak)), tensor.quantized.scale, -peak, peak, tensor.quantized.zero_point)

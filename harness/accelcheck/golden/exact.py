@@ -103,6 +103,13 @@ def _max_pool(node: Node, x: Quantized) -> Quantized | None:
     return Quantized(codes, _scale(x), x.low, x.high, zero_point if by_channel else np.zeros(()))
 
 
+def _im2col(node: Node, x: Quantized) -> Quantized | None:
+    scale = _scale(x)
+    if node.attributes.get("pad_value") or scale.size != 1:
+        return None
+    return Quantized(windows.im2col(node, x.codes), scale, min(x.low, 0), max(x.high, 0))
+
+
 def _add(node: Node, a: Quantized, b: Quantized) -> Quantized | None:
     if np.any(a.scale != b.scale):
         return None
@@ -125,6 +132,7 @@ def _concat(node: Node, *parts: Quantized) -> Quantized:
 _RULES: dict[str, Callable[..., Quantized | None]] = {
     "MatMul": _matmul,
     "Conv": _conv,
+    "Im2Col": _im2col,
     "View": _view,
     "Transpose": _transpose,
     "Relu": _relu,

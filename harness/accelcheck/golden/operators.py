@@ -69,8 +69,11 @@ def _softmax(node: Node, x: Array) -> Array:
     axes = softmax_axes(node, x.ndim)
     shifted = x - x.max(axes, keepdims=True)
     powers = np.exp(shifted)
-    total = powers.sum(axes, keepdims=True)
-    return powers / total if node.op == "Softmax" else shifted - np.log(total)
+    if node.op == "Softmax":
+        return powers / powers.sum(axes, keepdims=True)
+    # Summed without the largest term's 1, which would swallow the small ones.
+    rest = np.where(shifted == 0, 0, powers).sum(axes, keepdims=True)
+    return shifted - np.log1p(rest + ((shifted == 0).sum(axes, keepdims=True) - 1).astype(x.dtype))
 
 
 def _clip(node: Node, x: Array, low: Array | None = None, high: Array | None = None) -> Array:
@@ -88,6 +91,7 @@ KERNELS: dict[str, Callable[..., Array]] = {
     "Clip": _clip,
     "MatMul": lambda node, a, b: a @ b,
     "Conv": windows.conv,
+    "Im2Col": windows.im2col,
     "MaxPool": windows.max_pool,
     "AveragePool": windows.average_pool,
     "GlobalMaxPool": lambda node, x: x.max(tuple(range(2, x.ndim)), keepdims=True),

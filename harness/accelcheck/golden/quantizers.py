@@ -20,6 +20,13 @@ ROUNDING: dict[str, Callable[[Array], Array]] = {
     "HALF_UP": lambda x: np.trunc(x) + np.copysign(np.abs(x - np.trunc(x)) >= 0.5, x).astype(x.dtype),
     "HALF_DOWN": lambda x: np.trunc(x) + np.copysign(np.abs(x - np.trunc(x)) > 0.5, x).astype(x.dtype),
 }
+COMPARISONS: dict[str, tuple[Callable[[Array, Array], Array], bool]] = {
+    "Greater": (np.greater, True),
+    "GreaterOrEqual": (np.greater_equal, True),
+    "Less": (lambda x, other: ~np.less(x, other), False),
+    "LessOrEqual": (lambda x, other: ~np.less_equal(x, other), False),
+}
+"""A test that rises with the first operand, and its result where the operator is true."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +51,24 @@ class Staircase:
 
 def staircase(node: Node, inputs: Sequence[Value | None]) -> Staircase | None:
     """The step function that `node` applies to its first input, if it is one."""
+    if node.op in COMPARISONS or node.op == "Cast":
+        return _decision(node, *(real(x) for x in inputs if x is not None))
     if node.op not in _STAIRCASES:
         return None
     assert inputs[0] is not None
     return _STAIRCASES[node.op](node, len(inputs[0].shape), *(None if x is None else real(x) for x in inputs[1:]))
+
+
+def _decision(node: Node, x: Array, other: Array | None = None) -> Staircase | None:
+    """A float that is compared, or cut to an integer, takes a step too."""
+    if x.dtype.kind != "f":
+        return None
+    if other is not None:
+        rises, when = COMPARISONS[node.op]
+        return Staircase(lambda v: rises(v, other), lambda steps: steps == when, lambda value: value == when)
+    to = node.attributes.get("to")
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(to) if isinstance(to, int) else x.dtype
+    return Staircase(np.trunc, lambda steps: steps.astype(dtype), lambda value: value) if dtype.kind in "iu" else None
 
 
 def _scaled(
@@ -118,13 +139,16 @@ def _trunc(node: Node, rank: int, scale: Array, zero: Array, in_width: Array, *r
 
 
 def threshold_axis(node: Node, rank: int) -> int:
-    return str(node.attributes.get("data_layout") or ("NWC" if rank == 3 else "NC")).index("C")
+    layout: str = node.attributes.get("data_layout") or ("NWC" if rank == 3 else "NC")
+    return layout.index("C") if "C" in layout else 1
 
 
 def _multithreshold(node: Node, rank: int, thresholds: Array) -> Staircase:
     gain, bias = node.attributes.get("out_scale", 1.0), node.attributes.get("out_bias", 0.0)
 
     def count(x: Array) -> Array:
+        if len(thresholds) not in (1, x.shape[threshold_axis(node, rank)]):
+            raise ValueError(f"thresholds of shape {thresholds.shape} do not fit an input of shape {x.shape}")
         passed = np.zeros(x.shape, np.float32)
         for column in thresholds.T:
             passed += x >= along(column, threshold_axis(node, rank), rank)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -84,6 +84,16 @@ def conv(node: Node, x: Array, weights: Array) -> Array:
     return np.moveaxis((rows @ matrix).transpose(1, 0, 2).reshape(*taps[0].shape[:-1], filters), -1, 1)
 
 
+def im2col(node: Node, x: Array) -> Array:
+    """QONNX's Im2Col: each window of an NHWC map, flattened."""
+    get = node.attributes.get
+    window = replace(
+        node, attributes={"pads": get("pad_amount"), "strides": get("stride"), "dilations": get("dilations")}
+    )
+    axes = _axes(window, x.shape[1:3], node.attributes["kernel_size"])
+    return np.concatenate(list(_taps(_padded(x, axes, get("pad_value", 0), 1), axes, 1)), axis=-1)
+
+
 def max_pool(node: Node, x: Array) -> Array:
     axes = _axes(node, x.shape[2:], node.attributes["kernel_shape"])
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
@@ -95,5 +105,8 @@ def average_pool(node: Node, x: Array) -> Array:
     counted = np.ones(x.shape[2:], x.dtype)
     pads_count = node.attributes.get("count_include_pad", 0)
     counted = np.pad(counted, [(axis.before, axis.after) for axis in axes], constant_values=pads_count)
-    counted = np.pad(counted, [(0, axis.overhang) for axis in axes])
+    # The specification is silent on what overhangs under ceil_mode. onnx's own test, which has no `pads`, counts it.
+    # PyTorch, whose exports always have them, does not.
+    overhang_counts = pads_count and "pads" not in node.attributes
+    counted = np.pad(counted, [(0, axis.overhang) for axis in axes], constant_values=overhang_counts)
     return reduce(np.add, _taps(_padded(x, axes, 0, 2), axes, 2)) / reduce(np.add, _taps(counted, axes, 0))

@@ -20,12 +20,24 @@ class Difference:
     expected: float
     allowed: float
     largest: float
-    """The largest error in this frame of this tensor."""
+    """The largest error in this frame of a float output, and NaN where no tolerance would help."""
+    layer: str = ""
+    """Set where taps show that this layer made a wrong value from right ones."""
 
-    def __str__(self) -> str:
+    @property
+    def values(self) -> str:
         bound = f" ± {self.allowed:.3g}" if self.allowed else ""
         got, expected = (f"{x:.9g}" if x != x // 1 or abs(x) > 1e19 else f"{int(x)}" for x in (self.got, self.expected))
-        return f"{self.tensor} at {list(self.position)}: got {got}, expected {expected}{bound}"
+        return f"got {got}, expected {expected}{bound}"
+
+    def __str__(self) -> str:
+        return f"{self.tensor} at {list(self.position)}: {self.values}"
+
+    def in_frame(self, frame: int) -> str:
+        if not self.layer:
+            return f"First: frame {frame}, {self}."
+        place = f"channel {self.position[0]}" if len(self.position) == 1 else f"element {list(self.position)}"
+        return f"First wrong layer: {self.layer}, frame {frame}, {place}: {self.values}. Its inputs were right."
 
 
 def _same(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
@@ -37,19 +49,27 @@ def unequal_frames(observed: Mapping[str, NDArray[Any]], expected: Mapping[str, 
     return np.flatnonzero(np.any(differs, axis=0))
 
 
+def _error(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
+    with np.errstate(invalid="ignore"):
+        return np.where(_same(got, expected), 0.0, np.abs(got.astype(np.float64) - expected.astype(np.float64)))
+
+
+def beyond(got: NDArray[Any], expected: NDArray[Any], allowed: NDArray[Any]) -> NDArray[np.bool_]:
+    error = _error(got, expected)
+    return ~(_same(got, expected) | ((error <= allowed) & (allowed > 0) & np.isfinite(error)))
+
+
 def first_difference(
     tensor: str, got: NDArray[Any], expected: NDArray[Any], allowed: NDArray[Any]
 ) -> Difference | None:
     """The first element of one frame that is further from `expected` than `allowed`."""
-    with np.errstate(invalid="ignore"):
-        error = np.abs(got.astype(np.float64) - expected.astype(np.float64))
-    same = _same(got, expected)
-    wrong = ~(same | ((error <= allowed) & (allowed > 0) & np.isfinite(error)))
+    wrong = beyond(got, expected, allowed)
     if not wrong.any():
         return None
     at = tuple(int(i) for i in np.argwhere(np.atleast_1d(wrong))[0])[: wrong.ndim]
     bound = float(np.broadcast_to(allowed, wrong.shape)[at])
-    return Difference(tensor, at, got[at].item(), expected[at].item(), bound, float(np.where(same, 0, error).max()))
+    largest = float(_error(got, expected).max()) if got.dtype.kind == expected.dtype.kind == "f" else np.nan
+    return Difference(tensor, at, got[at].item(), expected[at].item(), bound, largest)
 
 
 @dataclass
@@ -88,10 +108,10 @@ class Comparison:
             return f"{self.frames - self.counts.total()} of {self.frames} frames exact{''.join(others)}"
         frame, difference = self.first_failure
         differing, undecided = self.counts["wrong"] + self.counts["undecided"], self.counts["undecided"]
-        text = f"{differing} of {self.frames} frames differ. First: frame {frame}, {difference}."
+        text = f"{differing} of {self.frames} frames differ. {difference.in_frame(frame)}"
         if undecided:
             text += f" For {undecided}, the search over borderline values reached its limit (undecided)."
-        if isinstance(difference.got, float) and np.isfinite(self.largest_error):
+        if np.isfinite(self.largest_error):
             text += f" atol={self.largest_error * 1.01:.3g} would have passed."
         return text
 

@@ -28,8 +28,24 @@ class Port:
     """The values that it may hold, where that is narrower than `dtype`."""
 
 
+def _read_tensor(path: Path) -> NDArray[Any]:
+    """One tensor of ONNX's test data."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        tensor = onnx.load_tensor(path, format="protobuf")
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            raise BadInput(f"unable to read {path}: its values are in another file")
+        return onnx.numpy_helper.to_array(tensor).copy()
+    except (DecodeError, ValueError, TypeError, KeyError):
+        raise BadInput(f"unable to read {path}: it is not a whole ONNX tensor") from None
+
+
 def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
     try:
+        if path.suffix.lower() == ".pb":
+            return _read_tensor(path)
         loaded = np.load(path, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return loaded
@@ -43,7 +59,11 @@ def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
 
 def by_name(given: Any, names: Sequence[str], what: str) -> tuple[dict[str, NDArray[Any]], str]:
     """Arrays for `names` from an array, a dict or a file, and how messages should call their source."""
-    if isinstance(given, str | Path):
+    if isinstance(given, str | Path) and Path(given).is_dir():
+        # ONNX's test data goes by order; the names in it are often missing.
+        stem = "input" if "input" in what else "output"
+        given, what = {name: read_arrays(Path(given, f"{stem}_{i}.pb")) for i, name in enumerate(names)}, str(given)
+    elif isinstance(given, str | Path):
         given, what = read_arrays(Path(given)), str(given)
     if not isinstance(given, Mapping) or len(given) == len(names) == 1:
         if len(names) != 1:

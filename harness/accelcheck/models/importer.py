@@ -2,7 +2,7 @@
 
 import graphlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,12 +16,25 @@ from accelcheck.golden.values import Quantized, Value, code_type, is_whole, real
 from accelcheck.models.graph import Graph, Tensor
 from accelcheck.models.node import Node
 from accelcheck.models.rowwise import is_rowwise
+from accelcheck.models.splitting import CHANNELS_LAST, Splitter
 
 MAX_ELEMENTS = 1 << 28
 QONNX_DOMAINS = ("onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
 QONNX_OPS = {"IntQuant": "Quant"} | {op: op for op in ("Quant", "BipolarQuant", "Trunc", "MultiThreshold")}
-CHANNELS_LAST = "qonnx.custom_op.channels_last"
-_VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}
+QONNX_OPS |= {op: op for op in ("Im2Col", "MaxPoolNHWC", "XnorPopcountMatMul", "QuantAvgPool2d")}
+_REFUSED = {
+    "it has a graph of its own": ("If", "Loop", "Scan", "SequenceMap"),
+    "its result is random": (
+        "Bernoulli",
+        "Multinomial",
+        "RandomNormal",
+        "RandomNormalLike",
+        "RandomUniform",
+        "RandomUniformLike",
+    ),
+}
+_SHAPED_BY_VALUES = ("NonZero", "Unique", "Compress", "NonMaxSuppression", "Range", "ConstantOfShape")
+_SHAPED_BY_OPERANDS = ("Expand", "Tile", "TopK", "Resize", "Upsample", "Split")
 
 
 def import_graph(model: onnx.ModelProto, input_types: Mapping[str, DataType]) -> Graph:
@@ -96,7 +109,7 @@ class _Importer:
         for index, proto in in_order(self.model.graph.node):
             node = self._read(index, proto)
             try:
-                for part in self._split(node):
+                for part in Splitter(node, self.values, self._dtype, self.dtypes).parts():
                     self._add(part)
             except (BadInput, MemoryError):
                 raise
@@ -142,67 +155,24 @@ class _Importer:
             return replace(node, op=QONNX_OPS[op])
         if domain not in ("", "ai.onnx", CHANNELS_LAST) or not onnx.defs.has(op):
             raise Unsupported(f"{node}: the operator {op!r} of domain {domain or 'ai.onnx'!r} is not supported")
+        for reason in (reason for reason, ops in _REFUSED.items() if op in ops):
+            raise Unsupported(f"{node} is not supported, because {reason}")
+        shaping = node.inputs if op in _SHAPED_BY_VALUES else node.inputs[1:] if op in _SHAPED_BY_OPERANDS else ()
+        if any(name in self.dtypes for name in shaping):
+            raise Unsupported(f"{node}: a shape that depends on the input's values is not supported")
         return node
 
     def _constant(self, name: str, value: Value) -> str:
         self.values[name] = value
         return name
 
-    def _split(self, node: Node) -> Iterator[Node]:
-        """Simpler nodes that do what `node` does. Each is evaluated before the next is made."""
-        out, get = node.outputs[0], node.attributes.get
-
-        def part(op: str, inputs: Sequence[str], output: str, **attributes: Any) -> Node:
-            return replace(node, op=op, inputs=tuple(inputs), outputs=(output,), attributes=attributes)
-
-        def view(name: str, trailing: int) -> Node:
-            return part("View", [name], f"{out}/operand", shape=self.values[name].shape + (1,) * trailing)
-
-        if node.proto.domain == CHANNELS_LAST and not get("moved"):
-            rank = len(self.values[node.inputs[0]].shape)
-            first, last = [0, rank - 1, *range(1, rank - 1)], [0, *range(2, rank), 1]
-            moved = 2 if node.op == "Conv" else 1
-            yield from (part("Transpose", [x], f"{out}/in{i}", perm=first) for i, x in enumerate(node.inputs[:moved]))
-            inputs = [f"{out}/in{i}" for i in range(moved)] + list(node.inputs[moved:])
-            yield from self._split(part(node.op, inputs, f"{out}/first", **node.attributes, moved=True))
-            yield part("Transpose", [f"{out}/first"], out, perm=last)
-        elif node.op == "Gemm":
-            operands = list(node.inputs)
-            for i, flag in enumerate(("transA", "transB")):
-                if get(flag):
-                    yield part("Transpose", [operands[i]], f"{out}/{flag}", perm=[1, 0])
-                    operands[i] = f"{out}/{flag}"
-            factors = {key: np.array(get(key, 1), self._dtype(operands[0])) for key in ("alpha", "beta")}
-            rest = [("Mul", self._constant(f"{out}/alpha", factors["alpha"]))] if factors["alpha"] != 1 else []
-            if len(operands) == 3 and factors["beta"] != 1:
-                yield part("Mul", [operands[2], self._constant(f"{out}/beta", factors["beta"])], f"{out}/bias")
-                operands[2] = f"{out}/bias"
-            steps = [("MatMul", operands[1]), *rest, *(("Add", bias) for bias in operands[2:])]
-            source = operands[0]
-            for i, (op, operand) in enumerate(steps, 1):
-                yield part(op, [source, operand], source := out if i == len(steps) else f"{out}/{op}")
-        elif node.op == "Conv" and len(node.inputs) == 3:
-            yield part("Conv", node.inputs[:2], f"{out}/Conv", **node.attributes)
-            yield view(node.inputs[2], len(self.values[node.inputs[0]].shape) - 2)
-            yield part("Add", [f"{out}/Conv", f"{out}/operand"], out)
-        elif node.op in ("Add", "Sub", "Mul", "Div") and get("broadcast") and get("axis") is not None:
-            a, b = (len(self.values[name].shape) for name in node.inputs)
-            yield view(node.inputs[1], a - b - node.attributes["axis"] % a)
-            yield part(node.op, [node.inputs[0], f"{out}/operand"], out)
-        elif node.op in _VIEWS:
-            sample = operators.apply_real(node, [real(self.values[x]) if x else None for x in node.inputs])
-            self.values.update(zip(node.outputs[1:], sample[1:], strict=True))
-            if any(name in self.dtypes for name in node.inputs[1:]):
-                raise Unsupported(f"{node}: a shape that depends on the input's values is not supported")
-            yield part("View", node.inputs[:1], out, shape=sample[0].shape)
-        else:
-            yield node
-
     def _add(self, node: Node) -> None:
         if node.op in ("MatMul", "Conv") and isinstance(self.values[node.inputs[0]], Quantized):
             node = self._with_integer_weights(node)
         inputs = [self.values[name] if name else None for name in node.inputs]
         varies = node.op not in ("Shape", "Size") and any(name in self.dtypes for name in node.inputs)
+        if _elements_asked_for(node, inputs) > MAX_ELEMENTS:
+            raise BadInput(f"{node} makes a tensor of more than {MAX_ELEMENTS:,} elements")
         outputs = operators.apply(node, inputs)
         floats = [dtype for name in node.inputs if name and (dtype := self._dtype(name)).kind == "f"]
         for name, value in zip(node.outputs, outputs, strict=True):
@@ -225,6 +195,22 @@ class _Importer:
         if exact.peak > 1 << 24:
             return node
         return replace(node, inputs=(node.inputs[0], self._constant(f"{name}/integers", exact)))
+
+
+def _elements_asked_for(node: Node, inputs: Sequence[Value | None]) -> float:
+    """For the operators with which a small file can ask for any amount of memory."""
+    arrays = [real(x) for x in inputs if x is not None] if node.op in ("ConstantOfShape", "Expand", "Tile") else []
+    if arrays:
+        return math.prod(arrays[-1].tolist()) * (arrays[0].size if node.op == "Tile" else 1)
+    shapes = [x.shape for x in inputs if x is not None]
+    if node.op in ("Add", "Sub", "Mul", "Div"):
+        return math.prod(np.broadcast_shapes(*shapes))
+    pads = real(inputs[1]).tolist() if node.op == "Pad" and inputs[1:] and inputs[1] is not None else None
+    if pads := pads or node.attributes.get("pads"):
+        count = len(pads) // 2
+        added = [0] * (len(shapes[0]) - count) + [a + b for a, b in zip(pads[:count], pads[count:], strict=True)]
+        return math.prod(size + more for size, more in zip(shapes[0], added, strict=False))
+    return 0
 
 
 def _any_batch(node: Node) -> Node:

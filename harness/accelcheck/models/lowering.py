@@ -8,8 +8,9 @@ import onnx
 from accelcheck.errors import Unsupported
 from accelcheck.golden.quantizers import code_span, threshold_axis
 from accelcheck.golden.values import Array, along, real
-from accelcheck.models.importer import CHANNELS_LAST, QONNX_OPS, graph_inputs, in_order
+from accelcheck.models.importer import QONNX_OPS, graph_inputs, in_order
 from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.models.splitting import CHANNELS_LAST
 from accelcheck.models.writer import Writer, value_info
 
 # Round came with opset 11, as did Clip's bounds as inputs.
@@ -56,8 +57,10 @@ def _lowered(proto: onnx.ModelProto, model: OnnxModel, version: int) -> onnx.Mod
         if node.domain in ("", "ai.onnx"):
             nodes.append(node)
             continue
-        writer = _Lowering(node, model)
-        _RULES[CHANNELS_LAST if node.domain == CHANNELS_LAST else QONNX_OPS[node.op_type]](writer)
+        kind = CHANNELS_LAST if node.domain == CHANNELS_LAST else QONNX_OPS[node.op_type]
+        if kind not in _RULES:
+            raise Unsupported(f"{model.graph.producers[node.output[0]]} has no form in standard ONNX operators here")
+        _RULES[kind](writer := _Lowering(node, model))
         writer.nodes[-1].output[0] = node.output[0]
         nodes += writer.nodes
         proto.graph.initializer.extend(writer.initializers)
@@ -147,7 +150,7 @@ class _Lowering(Writer):
         inputs[:moved] = (
             self.node("Transpose", x, perm=[0, self.rank - 1, *range(1, self.rank - 1)]) for x in inputs[:moved]
         )
-        y = self.node(self.original.op_type, *inputs)
+        y = self.node(self.original.op_type.removesuffix("NHWC"), *inputs)
         self.nodes[-1].attribute.extend(self.original.attribute)
         self.node("Transpose", y, perm=[0, *range(2, self.rank), 1])
 
@@ -157,5 +160,6 @@ _RULES: dict[str, Callable[[_Lowering], None]] = {
     "BipolarQuant": _Lowering.bipolar,
     "Trunc": _Lowering.trunc,
     "MultiThreshold": _Lowering.multithreshold,
+    "MaxPoolNHWC": _Lowering.channels_last,
     CHANNELS_LAST: _Lowering.channels_last,
 }

@@ -1,5 +1,6 @@
 """ONNX and QONNX models."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +20,9 @@ from accelcheck.models.comparison import Comparison, shape_mismatch
 from accelcheck.models.graph import Graph
 from accelcheck.models.importer import graph_inputs, import_graph
 from accelcheck.models.stimulus import random_frames
+
+MAX_MODEL_BYTES = 2 << 30
+MAX_WEIGHTS = 500_000_000
 
 
 class OnnxModel(Model):
@@ -114,10 +118,15 @@ def _input_types(proto: onnx.ModelProto, given: DataType | None) -> dict[str, Da
 
 def read_onnx(path: Path) -> OnnxModel:
     try:
-        proto = onnx.load(path, format="protobuf")
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise BadInput(f"{path} is larger than {MAX_MODEL_BYTES >> 30} GiB, the most that an ONNX file can hold")
+        proto = onnx.load(path, format="protobuf", load_external_data=False)
+        if sum(math.prod(tensor.dims) for tensor in proto.graph.initializer) > MAX_WEIGHTS:
+            raise BadInput(f"{path} has more than {MAX_WEIGHTS:,} weights")
+        onnx.load_external_data_for_model(proto, str(path.absolute().parent))
     except OSError as error:
         raise BadInput(f"unable to read {path}: {error.strerror or error}") from None
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise BadInput(f"unable to read {path}: it is not an ONNX model, or it is cut short") from None
     except (onnx.checker.ValidationError, ValueError) as error:
         raise BadInput(f"unable to read {path}: its external data cannot be loaded: {error}") from None

@@ -6,16 +6,18 @@ from accelcheck.golden.operators import softmax_axes
 from accelcheck.golden.values import Value, real
 from accelcheck.models.node import Node
 
-_ELEMENTWISE = {
+ELEMENTWISE = {
     *("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Mean", "Where", "PRelu", "Clip", "Cast"),
     *("Relu", "LeakyRelu", "Elu", "Selu", "Gelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Softplus"),
     *("Abs", "Neg", "Exp", "Log", "Sqrt", "Erf", "Reciprocal", "Round", "Floor", "Ceil", "Sign"),
+    *("Sin", "Cos", "Mish", "Celu", "Softsign"),
     *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Not", "And", "Or"),
     *("Quant", "BipolarQuant", "Trunc"),
 }
 _FIRST_AXIS_IS_BATCH = {
     *("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"),
     *("BatchNormalization", "InstanceNormalization", "LRN", "MultiThreshold", "DepthToSpace", "SpaceToDepth"),
+    "Im2Col",
 }
 _DEFAULT_AXIS = {"Concat": 0, "Split": 0, "ArgMax": 0, "ArgMin": 0, "TopK": -1, "LayerNormalization": -1}
 
@@ -25,7 +27,7 @@ def is_rowwise(node: Node, values: Mapping[str, Value], varying: Container[str])
     shapes = [values[name].shape for name in node.inputs if name]
     varies = [name in varying for name in node.inputs if name]
     rank, get = len(shapes[0]), node.attributes.get
-    if node.op in _ELEMENTWISE:
+    if node.op in ELEMENTWISE:
         full = len(values[node.outputs[0]].shape)
         return all(len(s) == full if v else len(s) < full or s[0] == 1 for s, v in zip(shapes, varies, strict=True))
     if node.op == "Concat":

@@ -28,6 +28,11 @@ class OperatorModel(OnnxModel):
     def numbers(self) -> Numbers:
         return choose_numbers(self.operator)
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a known fault's `when` can ask about: the builder's arguments, and what follows from them."""
+        return {**self.arguments, **(self.operator.window.traits if self.operator.window else {})}
+
     def with_input_type(self, dtype: DataType) -> OnnxModel:
         raise BadInput(f"{self.name} takes its type from `dtype`")
 

@@ -1,0 +1,119 @@
+"""What the `accel_rewrite` fixture gives."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from accelcheck.bench import Bench
+from accelcheck.models.catalog import load
+from accelcheck.models.importer import graph_inputs, in_order
+from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.result import Check
+from accelcheck.rewrites.boundaries import with_boundaries
+from accelcheck.rewrites.packages import REWRITTEN, TARGET, Rewrite
+from accelcheck.run import Run
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    before: onnx.ModelProto
+    after: onnx.ModelProto
+    run: Run
+    in_place: bool
+
+    @property
+    def ops(self) -> list[str]:
+        """The operator of each node of the result, in order."""
+        return _ops(self.after)
+
+    @property
+    def changed(self) -> bool:
+        """Whether any operator, attribute, constant or connection differs. Names and annotations do not count."""
+        return _structure(self.before) != _structure(self.after)
+
+    def assert_kept(self, *, changed: bool | None = None, ops: Sequence[str] | None = None) -> None:
+        """Assert that the results and the input model are kept, and that the structure is as expected."""
+        __tracebackhide__ = True
+        build = self.run.build
+        checks = [self.run.checks["outputs"], *([] if self.in_place else [build.checks["input-kept"]])]
+        if changed is not None or ops is not None:
+            checks.append(build.bench.record(self._structure_check(changed, ops)))
+        build.bench.assert_passed(checks)
+
+    def _structure_check(self, changed: bool | None, ops: Sequence[str] | None) -> Check:
+        before, after = (", ".join(_ops(each)) or "nothing" for each in (self.before, self.after))
+        happened = f"{before} became {after}" if self.changed else f"{before} was not changed"
+        wrong = ""
+        if ops is not None and list(ops) != self.ops:
+            wrong = f"; expected {', '.join(ops) or 'nothing'}"
+        elif changed is not None and changed != self.changed:
+            wrong = "; expected a change" if changed else "; expected no change"
+        return Check.of("structure", not wrong, "executed", happened + wrong)
+
+
+class Rewriter:
+    def __init__(self, bench: Bench | None = None) -> None:
+        self.bench = bench or Bench()
+
+    def __call__(
+        self,
+        model: OnnxModel | onnx.ModelProto | str | Path | Any,
+        rewrite: Any,
+        *,
+        frames: int = 16,
+        inputs: Any = None,
+        in_place: bool = False,
+        atol: float | None = None,
+        rtol: float | None = None,
+    ) -> Rewritten:
+        """Rewrite a copy of `model`, which may be a ModelWrapper too, and compare the two. A failure does not raise.
+
+        `rewrite` is a function of a ModelProto, a qonnx Transformation, a list of those, or comes from a Package.
+        The inputs are `frames` random ones and boundary values, unless given. `in_place` lets it change its argument.
+        """
+        model = load(model) if isinstance(model, str | Path) else getattr(model, "model", model)
+        if isinstance(proto := model, onnx.ModelProto):
+            model = OnnxModel(proto.graph.name or "model", lambda: proto)
+        bench = self.bench
+        bench.target, bench.backend = TARGET, Rewrite.of(rewrite)
+        build = bench.compile(model)
+        if in_place:
+            bench.checks.remove(build.checks.pop("input-kept"))
+        bench.files["rewritten model"] = build.folder / REWRITTEN
+        if inputs is None:
+            rng = np.random.default_rng(bench.seed)
+            inputs = with_boundaries(model, model.stimulus(max(1, frames), rng), rng)
+        run = build.run(inputs=inputs, atol=atol, rtol=rtol)
+        return Rewritten(model.proto, onnx.load(build.folder / REWRITTEN), run, in_place)
+
+
+def _ops(proto: onnx.ModelProto) -> list[str]:
+    return [node.op_type for _, node in in_order(proto.graph.node) if node.op_type != "Constant"]
+
+
+def _structure(proto: onnx.ModelProto) -> tuple[list[str], list[str]]:
+    """A digest of how each output is computed, and the operators, so that nodes that nothing reads count too."""
+
+    def digest(*parts: object) -> str:
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def constant(tensor: onnx.TensorProto) -> str:
+        array = onnx.numpy_helper.to_array(tensor)
+        return digest(array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).digest())
+
+    made = {each.name: str(index) for index, each in enumerate(graph_inputs(proto))}
+    made |= {tensor.name: constant(tensor) for tensor in proto.graph.initializer}
+    for _, node in in_order(proto.graph.node):
+        attributes = sorted(each.SerializeToString() for each in node.attribute)
+        whole = digest(
+            node.op_type, node.domain.endswith("channels_last"), attributes, [made.get(x) for x in node.input]
+        )
+        made |= {name: digest(whole, index) for index, name in enumerate(node.output)}
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            made[node.output[0]] = constant(node.attribute[0].t)
+    return [made[each.name] for each in proto.graph.output], sorted(_ops(proto))

@@ -1,0 +1,130 @@
+"""A frame passes only under one consistent choice of its borderline values."""
+
+import numpy as np
+import pytest
+
+from accelcheck.golden.compare import compare
+from accelcheck.golden.evaluate import evaluate
+from accelcheck.models.writer import Writer
+from accelcheck.rewrites import chain, model_of
+
+F = np.float32
+SCALE = F(0.037)
+ON_A_STEP = np.nextafter(F(2.5 * SCALE), F(0))
+QUANT = ("Quant", SCALE, 0, 8, {"signed": 1, "narrow": 0, "rounding_mode": "ROUND"})
+
+
+def judged(model, inputs, device, taps=None):
+    frames = {"input": np.asarray(inputs, F)}
+    port = model.outputs[-1]
+    expected = model.evaluate(frames)
+    return model.compare(frames, expected, expected | {port.name: np.asarray(device, port.dtype)}, taps=taps)
+
+
+@pytest.mark.parametrize(("codes", "passes"), [([2, 4], True), ([3, 6], True), ([2, 6], False), ([4, 8], False)])
+def test_one_choice_must_explain_every_output(codes, passes):
+    model = chain((1, 1), QUANT, ("MatMul", [[1, 2]]))
+    assert judged(model, [[ON_A_STEP]], [np.array(codes) * SCALE]).failed != passes
+
+
+def test_a_borderline_value_excuses_no_other_in_its_frame():
+    model = chain((1, 2), QUANT)
+    assert not judged(model, [[ON_A_STEP, SCALE]], [[3 * SCALE, SCALE]]).failed
+    assert not judged(model, [[ON_A_STEP, SCALE]], [[2 * SCALE, SCALE]]).failed
+    assert judged(model, [[ON_A_STEP, SCALE]], [[3 * SCALE, 2 * SCALE]]).failed
+
+
+def test_many_independent_choices_are_found():
+    model, inputs = chain((1, 60), QUANT, ("Mul", 3.0)), np.full((1, 60), ON_A_STEP)
+    codes = np.random.default_rng(0).integers(2, 4, (1, 60))
+    assert judged(model, inputs, codes * SCALE * 3).counts == {"borderline": 1}
+
+
+def tangled(count):
+    """One frame of `count` has 24 borderline values in one sum, half of them on each side."""
+    weights = 2.0 ** np.arange(24).reshape(-1, 1) % 1009
+    model, inputs = chain((1, 24), QUANT, ("MatMul", weights)), np.zeros((count, 24))
+    inputs[0] = ON_A_STEP
+    codes = np.zeros((count, 24))
+    codes[0] = [2, 3] * 12
+    return model, inputs, (codes * SCALE).astype(F), (codes @ weights + (codes[:, :1] > 0) * 0.5) * SCALE
+
+
+@pytest.mark.parametrize(("count", "fails"), [(99, True), (100, False)])
+def test_more_than_one_undecided_frame_in_a_hundred_fails(count, fails):
+    model, inputs, _, device = tangled(count)
+    comparison = judged(model, inputs, device)
+    assert (comparison.counts, comparison.failed) == ({"undecided": 1}, fails)
+    assert "undecided" in str(comparison)
+
+
+def test_taps_decide_what_the_search_cannot():
+    model, inputs, inner, _ = tangled(1)
+    device = inner.astype(np.float64) @ (2.0 ** np.arange(24).reshape(-1, 1) % 1009)
+    assert judged(model, inputs, device, lambda frames: {"Quant_0_out": inner}).counts == {"borderline": 1}
+
+
+def test_taps_from_another_build_cannot_fail_right_outputs():
+    model = chain((1, 1), QUANT, ("Mul", 3.0))
+    for code in (2, 3):
+        taps = {"Quant_0_out": np.full((1, 1), 9, F)}
+        assert not judged(model, [[ON_A_STEP]], [[code * SCALE * 3]], lambda frames, taps=taps: taps).failed
+
+
+def test_taps_name_the_first_wrong_layer():
+    step = ("MultiThreshold", [[0.5]], {"out_dtype": "BIPOLAR", "out_scale": 2.0, "out_bias": -1.0})
+    layers = [("MatMul", np.eye(3)), step, ("MatMul", np.eye(3)), step, ("MatMul", np.eye(3))]
+    graph, feeds = chain((1, 3), *layers, input_type="INT4").graph, {"input": np.full((20, 3), -1)}
+    inner, names = ["MultiThreshold_1_out", "MultiThreshold_3_out"], list(graph.tensors)
+    expected, taps = evaluate(graph, feeds, graph.outputs, names), evaluate(graph, feeds, inner, names)
+    observed = {name: array.copy() for name, array in expected.items()}
+    taps[inner[1]][17, 2] = observed["MatMul_4_out"][17, 2] = 1
+    comparison = compare(
+        graph, feeds, expected, observed, codes=names, taps=lambda rows: {name: taps[name][rows] for name in inner}
+    )
+    assert str(comparison) == (
+        "1 of 20 frames differ. First wrong layer: MatMul_2, frame 17, channel 2: got 1, expected -1. "
+        "Its inputs were right."
+    )
+
+
+NEAR = [[1.0, np.nextafter(F(1), F(2)), 0.5, 0.9999]]
+
+
+@pytest.mark.parametrize(("op", "sign"), [("ArgMax", 1), ("ArgMin", -1)])
+@pytest.mark.parametrize(("index", "passes"), [(0, True), (1, True), (2, False), (3, False), (4, False), (-1, False)])
+def test_a_near_tie_may_go_either_way(op, sign, index, passes):
+    model = chain((1, 4), ("Mul", 0.3 * sign), (op, {"axis": 1, "keepdims": 0}))
+    assert judged(model, NEAR, [index]).failed != passes
+
+
+@pytest.mark.parametrize("before", [[], [QUANT], [("Mul", 0.5)]])
+@pytest.mark.parametrize("last", [0, 1])
+def test_an_exact_tie_goes_by_index(before, last):
+    model = chain((1, 3), *before, ("ArgMax", {"axis": 1, "select_last_index": last}))
+    assert model.golden([[0, 0.4, 0.4]]).tolist() == [[1 + last]]
+    assert judged(model, [[0, 0.4, 0.4]], [[2 - last]]).failed
+
+
+def test_equal_sums_in_hardware_take_the_lowest_index():
+    model = chain((1, 2), ("MatMul", np.eye(2)), ("Mul", 0.37), ("ArgMax", {"axis": 1}), input_type="INT4")
+    feeds, name = {"input": np.array([[7, 7]])}, model.outputs[0].name
+    assert compare(model.graph, feeds, {name: np.array([[0]])}, {name: np.array([[1]])}, codes=["input", name]).failed
+
+
+@pytest.mark.parametrize(("indices", "passes"), [([1, 0], True), ([0, 1], True), ([1, 1], False), ([1, 3], False)])
+def test_top_k(indices, passes):
+    writer = Writer()
+    x = writer.node("Mul", writer.input("input", (1, 4)), writer.constant(0.3))
+    writer.node("TopK", x, writer.constant([2], np.int64))
+    writer.nodes[-1].output.append("indices")
+    assert judged(model_of(writer, "indices"), NEAR, [indices]).failed != passes
+
+
+@pytest.mark.parametrize("last", [("Less", 0.3), ("GreaterOrEqual", 0.3), ("Cast", {"to": 6})])
+def test_comparisons_and_casts_have_borderline_values_too(last):
+    model = chain((1, 1), ("Mul", 0.1), last)
+    edge = 10.0 if last[0] == "Cast" else 3.0
+    sides = model.golden([[edge - 1], [edge + 1]])
+    assert not judged(model, [[edge], [edge]], sides).failed
+    assert judged(model, [[edge - 0.001], [edge - 0.001]], sides).counts == {"wrong": 1}
