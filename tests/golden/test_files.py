@@ -95,7 +95,8 @@ def test_external_data_must_be_whole_and_inside_the_models_folder(saved, way):
 @pytest.mark.parametrize("batch", ["N", "1", "4"])
 def test_any_batch_size_takes_any_number_of_frames(batch):
     model = parsed(
-        f"""g (float[{batch}, 4, 4] x) => (float[{batch}, 16] y) <int64 zero = {{0}}, int64[1] rest = {{-1}}, int64[1] axes = {{0}}> {{
+        f"""g (float[{batch}, 4, 4] x) => (float[{batch}, 16] y)
+        <int64 zero = {{0}}, int64[1] rest = {{-1}}, int64[1] axes = {{0}}> {{
             shape = Shape(x)
             rows = Gather(shape, zero)
             listed = Unsqueeze(rows, axes)

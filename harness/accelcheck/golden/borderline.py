@@ -216,7 +216,7 @@ class Judge:
 
 
 def _note_moves(trials: Sequence[Trial], moved: Array) -> None:
-    for trial, any_moved in zip(trials, moved.reshape(len(trials), -1).any(1).tolist(), strict=True):
+    for trial, any_moved in zip(trials, moved.reshape(len(trials), -1).max(1).tolist(), strict=True):
         trial.moved |= any_moved
 
 

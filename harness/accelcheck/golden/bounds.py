@@ -1,8 +1,8 @@
 """How far a correct floating-point implementation can be from each exact value.
 
 Every value is a float64 centre with a radius, which allows for compilers that reorder and fold operations. Apart from
-that, it is marked exact where no operation so far, as the model writes it, had to round: on a tie, a quantizer must then
-take the very step that the model does. docs/comparison.md gives the rules and the reasons.
+that, it is marked exact where no operation so far, as the model writes it, had to round: on a tie, a quantizer must
+then take the very step that the model does. docs/comparison.md gives the rules and the reasons.
 """
 
 import math

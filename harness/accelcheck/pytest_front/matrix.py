@@ -63,9 +63,9 @@ class Entry:
     marks: tuple[Any, ...] = ()
 
 
-def _text(value: Any) -> str | None:
+def spelled(value: Any) -> str | None:
     if isinstance(value, tuple | list):
-        parts = [_text(part) for part in value]
+        parts = [spelled(part) for part in value]
         return None if None in parts else "x".join(map(str, parts))
     if isinstance(value, Path):
         return value.name
@@ -80,7 +80,7 @@ def _entry(axis: str, index: int, given: Any) -> Entry:
     value, marks, chosen = given, (), None
     if isinstance(given, type(pytest.param())):
         (value,), marks, chosen = given.values, tuple(given.marks), given.id
-    text = _text(Path(value) if axis == "model" and isinstance(value, str) else value)
+    text = spelled(Path(value) if axis == "model" and isinstance(value, str) else value)
     # A bare number says nothing about its axis, and an object's repr holds an address that changes between runs.
     speaks = text and not isinstance(value, int | float | tuple | list | None)
     return Entry(value, str(chosen or (text if speaks else f"{axis}={index if text is None else text}")), marks)

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from accelcheck.bench import Bench
+from accelcheck.errors import BadInput
 from accelcheck.models.catalog import load
 from accelcheck.models.importer import graph_inputs, in_order
 from accelcheck.models.onnx_model import OnnxModel
@@ -76,9 +77,7 @@ class Rewriter:
         `rewrite` is a function of a ModelProto, a qonnx Transformation, a list of those, or comes from a Package.
         The inputs are `frames` random ones and boundary values, unless given. `in_place` lets it change its argument.
         """
-        model = load(model) if isinstance(model, str | Path) else getattr(model, "model", model)
-        if isinstance(proto := model, onnx.ModelProto):
-            model = OnnxModel(proto.graph.name or "model", lambda: proto)
+        model = _as_model(model)
         bench = self.bench
         bench.target, bench.backend = TARGET, Rewrite.of(rewrite)
         build = bench.compile(model)
@@ -90,6 +89,15 @@ class Rewriter:
             inputs = with_boundaries(model, model.stimulus(max(1, frames), rng), rng)
         run = build.run(inputs=inputs, atol=atol, rtol=rtol)
         return Rewritten(model.proto, onnx.load(build.folder / REWRITTEN), run, in_place)
+
+
+def _as_model(given: Any) -> OnnxModel:
+    given = load(given) if isinstance(given, str | Path) else getattr(given, "model", given)
+    if isinstance(proto := given, onnx.ModelProto):
+        return OnnxModel(proto.graph.name or "model", lambda: proto)
+    if not isinstance(given, OnnxModel):
+        raise BadInput(f"a rewrite works on an ONNX model, and {given!r:.80} is not one")
+    return given
 
 
 def _ops(proto: onnx.ModelProto) -> list[str]:

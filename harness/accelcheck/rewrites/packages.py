@@ -42,11 +42,11 @@ class Package:
     ) -> None:
         self.name, self.version = name, version or (lambda: self._installed_version)
         own = Worker(name, Path(applying.__file__), python, env={"ORT_DISABLE_TELEMETRY": "1"})
-        self._worker = partial(worker, own.script) if worker else lambda: own
+        self._worker: Callable[[], Worker] = partial(worker, own.script) if worker else lambda: own
 
     def __call__(self, *names: str, **arguments: Any) -> Rewrite:
         """The Transformation classes or functions with these dotted names, in turn. `arguments` go to the last."""
-        steps = [(name, {}) for name in names[:-1]] + [(names[-1], arguments)]
+        steps: list[tuple[str, dict[str, Any]]] = [(name, {}) for name in names[:-1]] + [(names[-1], arguments)]
         return Rewrite(
             self.name, lambda model: self._worker().call("apply_named", model=model, steps=steps), self.version
         )

@@ -8,7 +8,7 @@ from tvm.relax.backend.pattern_registry import get_patterns_with_prefix
 from tvm.relax.frontend.onnx import from_onnx
 
 VERSION = tvm.__version__
-REFUSAL = r"OpNotImplemented|NotImplementedError"
+REFUSAL = r"OpNotImplemented|NotImplementedError|Unsupported (output|input) datatype"
 
 
 class BadInput(Exception):

@@ -1,0 +1,189 @@
+"""A model with its inputs, and the edits that make one smaller. An edit may give an invalid model."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import onnx
+
+from accelcheck.datatypes import DataType
+from accelcheck.golden.evaluate import evaluate
+from accelcheck.golden.values import Array, real
+from accelcheck.models.calls import as_calls
+from accelcheck.models.frames import Frames
+from accelcheck.models.importer import in_order
+from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.models.writer import value_info
+
+_MOST_AXIS_SETS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    proto: onnx.ModelProto
+    calls: Mapping[str, Array]
+    """For each input, an array in the input's own shape for each call."""
+
+    @classmethod
+    def of(cls, model: OnnxModel, frames: Frames) -> Case:
+        proto = onnx.inliner.inline_local_functions(model.proto) if model.proto.functions else model.proto
+        types = {port.name: port.values for port in model.inputs if port.values}
+        return cls(proto, as_calls(model.graph, frames))._with(types=types)
+
+    @cached_property
+    def model(self) -> OnnxModel:
+        proto = self.proto
+        return OnnxModel("reduced", lambda: proto)
+
+    @property
+    def frames(self) -> Frames:
+        tensors = self.model.graph.tensors
+        return {name: array.reshape(-1, *tensors[name].frame_shape) for name, array in self.calls.items()}
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.calls.values())))
+
+    @property
+    def inner(self) -> list[str]:
+        """The file's tensors that depend on an input, in order."""
+        return [name for node in self.proto.graph.node for name in node.output if name in self.model.graph.tensors]
+
+    @property
+    def size(self) -> tuple[int, int, int]:
+        """Nodes, elements and calls. Every edit that is kept makes this smaller."""
+        shapes = [tensor.dims for tensor in self.proto.graph.initializer] + [x.shape[1:] for x in self.calls.values()]
+        return len(self.proto.graph.node), sum(map(math.prod, shapes)), self.count
+
+    def only_calls(self, chosen: slice) -> Case:
+        return Case(self.proto, {name: array[chosen] for name, array in self.calls.items()})
+
+    def ending_at(self, name: str) -> Case:
+        return self._with(outputs=[name])
+
+    def starting_at(self, names: Sequence[str]) -> Case:
+        """These tensors become inputs, which carry the golden model's values."""
+        graph = self.model.graph
+        calls = as_calls(graph, evaluate(graph, self.frames, names))
+        exact = {
+            name: values for name in names if (values := graph.tensors[name].quantized) and np.all(values.scale == 1)
+        }
+        types = {name: DataType.holding(values.low, values.high) for name, values in exact.items()}
+        return self._with(calls={**self.calls, **calls}, types=types)
+
+    def starting_after(self, index: int) -> Case:
+        """Without the nodes that make `inner[: index + 1]`."""
+        made, nodes = self.inner[: index + 1], self.proto.graph.node
+        read = {name for node in nodes if set(node.output).isdisjoint(made) for name in node.input}
+        return self.starting_at([name for name in made if name in read])
+
+    def bypasses(self) -> Iterator[Case]:
+        """Each node in turn left out, its readers taking one of its inputs."""
+        tensors, outputs = self.model.graph.tensors, [each.name for each in self.proto.graph.output]
+        for node in (node for node in self.proto.graph.node if node.output[0] in tensors):
+            for source in (name for name in node.input if name in tensors and node.output[0] not in outputs):
+                nodes = [_copy(each) for each in self.proto.graph.node]
+                for each in nodes:
+                    each.input[:] = [source if name == node.output[0] else name for name in each.input]
+                yield self._with(nodes=nodes)
+
+    def foldings(self) -> Iterator[Case]:
+        """Constant expressions replaced by their values: all at once, then each."""
+        graph = self.model.graph
+        folded = {
+            name: real(value).astype(np.float32 if value is not real(value) else real(value).dtype)
+            for node in self.proto.graph.node
+            for name in node.output
+            if (value := graph.constants.get(name)) is not None
+        }
+        for chosen in [folded, *({name: value} for name, value in folded.items())]:
+            yield self._with(constants=chosen)
+
+    def narrowings(self) -> Iterator[Case]:
+        """Axes of one length cut short together. Which of them belong together is left to trial."""
+        constants = {each.name: onnx.numpy_helper.to_array(each) for each in self.proto.graph.initializer}
+        shapes = {name: array.shape[1:] for name, array in self.calls.items()}
+        shapes |= {name: array.shape for name, array in constants.items() if array.dtype != np.int64}
+        for length in sorted({size for shape in shapes.values() for size in shape if size > 1}, reverse=True):
+            axes = [
+                (name, i - len(shape)) for name, shape in shapes.items() for i, n in enumerate(shape) if n == length
+            ]
+            counts = sorted(range(1, len(axes) + 1), key=lambda count: min(count, len(axes) - count))
+            subsets = itertools.chain.from_iterable(itertools.combinations(axes, count) for count in counts)
+            half = (length + 1) // 2
+            spans = dict.fromkeys([(0, 1), (0, half), (length - half, length), (0, length - 1), (1, length)])
+            for (start, stop), chosen in itertools.product(spans, list(itertools.islice(subsets, _MOST_AXIS_SETS))):
+                arrays = {**self.calls, **constants}
+                for name, axis in chosen:
+                    arrays[name] = arrays[name].take(range(start, stop), axis)
+                yield self._with(
+                    nodes=[_refitted(node, arrays) for node in self.proto.graph.node],
+                    calls={name: arrays[name] for name in self.calls},
+                    constants={name: arrays[name] for name, _ in chosen if name in constants},
+                    groups=(length, stop - start) if len(chosen) == len(axes) else None,
+                )
+
+    def _with(
+        self,
+        *,
+        nodes: Sequence[onnx.NodeProto] | None = None,
+        outputs: Sequence[str] | None = None,
+        calls: Mapping[str, Array] | None = None,
+        constants: Mapping[str, Array] | None = None,
+        types: Mapping[str, DataType] | None = None,
+        groups: tuple[int, int] | None = None,
+    ) -> Case:
+        """A copy with these changes, and without whatever its outputs do not need."""
+        old, calls = self.proto.graph, calls or self.calls
+        outputs = outputs or [each.name for each in old.output]
+        tensors = {each.name: each for each in old.initializer}
+        tensors |= {name: onnx.numpy_helper.from_array(array, name) for name, array in (constants or {}).items()}
+        needed, kept = set(outputs), []
+        for _, node in reversed(in_order(nodes or old.node)):
+            if any(name in needed and name not in calls and name not in tensors for name in node.output):
+                kept.append(node)
+                needed.update(node.input)
+        calls = {name: array for name, array in calls.items() if name in needed}
+        graph = onnx.helper.make_graph(
+            kept[::-1],
+            "reduced",
+            [value_info(name, array.shape[1:], array.dtype) for name, array in calls.items()],
+            [onnx.ValueInfoProto(name=name) for name in outputs],
+            [tensor for name, tensor in tensors.items() if name in needed],
+        )
+        for attribute in (each for node in graph.node for each in node.attribute if each.name == "group"):
+            attribute.i = groups[1] if groups and attribute.i == groups[0] else attribute.i
+        notes = {note.tensor_name: note.quant_parameter_tensor_names for note in old.quantization_annotation}
+        for name in (name for name in needed if name in notes or name in (types or {})):
+            own = [{"key": "finn_datatype", "value": types[name].name}] if types and name in types else notes[name]
+            graph.quantization_annotation.add(tensor_name=name, quant_parameter_tensor_names=own)
+        graph.quantization_annotation.sort(key=lambda note: note.tensor_name)
+        proto = onnx.helper.make_model(graph, opset_imports=self.proto.opset_import)
+        proto.ir_version = max(4, self.proto.ir_version)
+        return Case(proto, calls)
+
+    def declare_outputs(self) -> None:
+        """Raises BadInput if the model is not valid."""
+        for info in self.proto.graph.output:
+            tensor = self.model.graph.tensors[info.name]
+            info.CopyFrom(value_info(info.name, tensor.shape, tensor.dtype))
+
+
+def _copy(node: onnx.NodeProto) -> onnx.NodeProto:
+    copy = onnx.NodeProto()
+    copy.CopyFrom(node)
+    return copy
+
+
+def _refitted(node: onnx.NodeProto, arrays: Mapping[str, Array]) -> onnx.NodeProto:
+    """A convolution states its kernel's shape twice."""
+    node = _copy(node)
+    if node.op_type in ("Conv", "ConvTranspose") and node.input[1] in arrays:
+        for attribute in (each for each in node.attribute if each.name == "kernel_shape"):
+            attribute.ints[:] = arrays[node.input[1]].shape[-len(attribute.ints) :]
+    return node
