@@ -32,3 +32,15 @@ def verify(cli, tmp_path, monkeypatch):
 
 def read(path):
     return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def entries(folder="results"):
+    """Allure's results by name, with labels and parameters as dicts. Each case must be there once."""
+    found = [read(path) for path in Path(folder).glob("*-result.json")]
+    for entry in found:
+        for kind in ("labels", "parameters"):
+            entry[kind] = {each["name"]: each.get("value") for each in entry[kind]}
+        entry["files"] = {each["name"]: Path(folder, each["source"]) for each in entry["attachments"]}
+    named = {entry["name"]: entry for entry in found}
+    assert len(named) == len(found)
+    return named

@@ -37,7 +37,9 @@ class Figures(Schema):
 
 
 def _rounded(values: Mapping[str, float | None]) -> dict[str, float]:
-    return {name: round(float(value), 2) for name, value in values.items() if value is not None and 0 <= value < math.inf}
+    return {
+        name: round(float(value), 2) for name, value in values.items() if value is not None and 0 <= value < math.inf
+    }
 
 
 @dataclass(frozen=True)
@@ -89,5 +91,6 @@ def _where(metric: str, old: Figures, new: Figures, sign: int) -> str:
         moves = {name: direction * (after.get(name, 0) - before.get(name, 0)) for name in sorted(before | after)}
         name = max(moves, key=moves.__getitem__)
         if moves[name] > DEFAULT_MARGIN * before.get(name, 0):
-            return f"{name} moved most, from {before.get(name, 0):,.10g} to {after.get(name, 0):,.10g} {key}"
+            unit = key.replace("_", " ")
+            return f"{name} moved most, from {before.get(name, 0):,.10g} to {after.get(name, 0):,.10g} {unit}"
     return ""

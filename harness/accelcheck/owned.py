@@ -69,8 +69,8 @@ class OwnedFolder:
         for stale in (root / name for name in self.earlier - self.written):
             if stale.is_file() and stale.resolve().is_relative_to(root) and stale.resolve() not in kept:
                 stale.unlink()
-                if stale.parent != root:
-                    with contextlib.suppress(OSError):
-                        stale.parent.rmdir()
+                with contextlib.suppress(OSError):
+                    # It stops at the first folder that holds anything, and the root holds the list.
+                    os.removedirs(stale.parent)
         self.earlier = {name for name in self.earlier if (root / name).is_file()}
         write_atomically(root / _MANIFEST, "".join(f"{name}\n" for name in sorted(self.earlier | self.written)))

@@ -1,8 +1,11 @@
 """What kind of failure a case had. Each entry's message starts with its category, which is how Allure sorts it."""
 
+from pathlib import Path
 from typing import Any
 
+from accelcheck.errors import BadInput
 from accelcheck.result import Check, Result
+from accelcheck.userfiles import read_json
 
 WRONG_OUTPUT = "Wrong output"
 THROUGHPUT = "Throughput"
@@ -48,12 +51,17 @@ def status_of(category: str) -> str:
     return _STATUSES[category]
 
 
-def rules() -> list[dict[str, Any]]:
-    """For categories.json. The pattern suits Allure 2, which matches a whole message, and Allure 3."""
-    return [
+def merged(path: Path) -> list[dict[str, Any]]:
+    """The user's own rules in a categories.json, if any, and then ours."""
+    listed = read_json(path) if path.exists() else []
+    if not isinstance(listed, list) or not all(isinstance(rule, dict) and "name" in rule for rule in listed):
+        raise BadInput(f"{path}: not a list of Allure categories, each with a name")
+    # This pattern suits Allure 2, which matches a whole message, and Allure 3.
+    ours = [
         {"name": name, "matchedStatuses": [status], "messageRegex": rf"^{name}\. [\s\S]*"}
         for name, status in _STATUSES.items()
     ]
+    return [rule for rule in listed if rule["name"] not in _STATUSES] + ours
 
 
 def of_checks(failed: list[Check], result: Result) -> str:

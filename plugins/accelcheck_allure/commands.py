@@ -34,10 +34,10 @@ def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) 
 
 
 def _report(options: argparse.Namespace) -> int:
-    from accelcheck_allure.generator import build
+    from accelcheck_allure.generator import Look, build
 
     history = options.history or options.out / "history.jsonl"
-    print(f"Report: {build(options.results, options.out, history, options.name, options.single_file)}")
+    print(f"Report: {build(options.results, options.out, history, Look(options.name, options.single_file))}")
     if not options.single_file:
         print(f"It needs a web server, such as: python -m http.server -b 127.0.0.1 -d {shlex.quote(str(options.out))}")
     return 0

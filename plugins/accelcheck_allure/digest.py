@@ -106,6 +106,11 @@ def counts(tonight: Mapping[str, Record]) -> dict[str, int]:
     return {status: counted[status] for status in ("passed", "failed", "skipped", "not run")}
 
 
+def headline(found: Mapping[str, Mapping[str, str]]) -> dict[str, int]:
+    # Not run is a category, and is counted with those.
+    return {_TITLES[heading]: len(cases) for heading, cases in found.items() if cases and heading != "not_run"}
+
+
 def as_json(tonight: Mapping[str, Record], found: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
     cases = {
         case: {name: getattr(record, name) for name in ("status", "category", "message", "again")}
@@ -123,9 +128,9 @@ def as_text(tonight: Mapping[str, Record], found: Mapping[str, Mapping[str, str]
             lines.append(f"  {case}")
             if heading not in ("not_run", "gone"):
                 lines += [f"    {line[:300]}" for line in text.splitlines()[: 3 if heading == "newly_failing" else 1]]
-            if heading == "newly_failing" and tonight[case].again:
-                lines.append(f"    Again: {tonight[case].again}")
+            if heading == "newly_failing":
+                lines += [f"    Again: {tonight[case].again}", ""] if tonight[case].again else [""]
         if len(cases) > _MOST_CASES:
             lines.append(f"  and {len(cases) - _MOST_CASES} more, in summary.json")
-        lines.append("")
+        lines += [""] if lines[-1] else []
     return printable("\n".join([*lines, ", ".join(f"{count} {status}" for status, count in counts(tonight).items())]))

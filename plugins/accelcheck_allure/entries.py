@@ -47,7 +47,7 @@ def entry(case: Case, outcome: Outcome, engine: str | None, now: float) -> tuple
     timed = [report for report in case.reports if report.start]
     start, stop = (timed[0].start, timed[-1].stop if case.gathered else now) if timed else (now, now)
     facts = _facts(case)
-    files, attachments = {}, []
+    labels, files, attachments = _labels(case, facts, outcome), {}, []
     for index, (name, kind, suffix, text) in enumerate(_attachments(case.result) if case.result else ()):
         files[source := f"{case.file}-{index}-attachment.{suffix}"] = text.encode(errors="backslashreplace")
         attachments.append({"name": printable(name), "source": source, "type": kind})
@@ -64,7 +64,8 @@ def entry(case: Case, outcome: Outcome, engine: str | None, now: float) -> tuple
         "start": round(start * 1000),
         "stop": round(stop * 1000),
         "descriptionHtml": _description(case),
-        "labels": _labels(case, facts, outcome),
+        "labels": labels,
+        "titlePath": [each["value"] for group in _GROUPS for each in labels if each["name"] == group],
         "parameters": _parameters(case, facts, identity),
         "steps": steps + case.gathered.get("steps", []),
         "attachments": attachments + case.gathered.get("attachments", []),
@@ -113,6 +114,8 @@ def _description(case: Case) -> str:
         parts.append(f"<p>{escape(cleandoc(text))}</p>")
     if again := case.facts.get("again"):
         parts.append(f"<p>Again: <code>{escape(printable(again))}</code></p>")
+    if case.result and case.result.waves:
+        parts.append(f"<p>{escape(printable(case.result.waves))}</p>")
     return "".join(parts)
 
 
@@ -124,7 +127,7 @@ def _steps(result: Result, start: int) -> Iterator[dict[str, Any]]:
         yield {"name": name, "status": "failed" if stage in stopped else "passed", "start": start, "stop": stop}
         start = stop
     for check in result.checks:
-        yield {"name": printable(str(check)), "status": check.status}
+        yield {"name": printable(str(check)), "status": check.status, "start": start, "stop": start}
 
 
 def _attachments(result: Result) -> Iterator[tuple[str, str, str, str]]:

@@ -14,7 +14,7 @@ import pytest
 
 from accelcheck.owned import write_atomically
 from accelcheck.result import Result
-from accelcheck.userfiles import read_json, read_text
+from accelcheck.userfiles import read_text
 from accelcheck_allure import categories
 from accelcheck_allure.entries import Case, entry
 from accelcheck_allure.outcome import PHASES, Outcome, in_category, outcome_of
@@ -31,9 +31,9 @@ class Folder:
         self.versions: dict[str, set[str]] = {}
         self.rates: list[dict[str, Any]] = []
         self.any_failed = False
-        self._add_categories()
-        own = {name: version(name) for name in ("pytest-accelcheck", "pytest", "numpy", "onnx")}
-        self._add_versions({"python": platform.python_version(), **own})
+        write_atomically(path / "categories.json", json.dumps(categories.merged(path / "categories.json"), indent=2))
+        own = {name: version(name) for name in ("pytest", "numpy", "onnx")}
+        self._add_versions({"accelcheck": version("pytest-accelcheck"), "python": platform.python_version(), **own})
 
     def expect(self, facts: Mapping[str, Mapping[str, Any]]) -> None:
         self.facts = facts
@@ -99,12 +99,6 @@ class Folder:
 
     def _json(self, name: str, data: Any) -> None:
         write_atomically(self.path / name, json.dumps(data))
-
-    def _add_categories(self) -> None:
-        path, ours = self.path / "categories.json", categories.rules()
-        names = {rule["name"] for rule in ours}
-        theirs = [rule for rule in read_json(path) if rule.get("name") not in names] if path.exists() else []
-        write_atomically(path, json.dumps(theirs + ours, indent=2))
 
     def _add_versions(self, versions: Mapping[str, Any]) -> None:
         """Workers may differ, and then each version is listed. Other lines in the file stay."""

@@ -5,7 +5,9 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,16 @@ _ANALYTICS = re.compile(
     r'<script async src="https://www\.googletagmanager\.com/[^>]*></script>\s*<script>.*?</script>', re.S
 )
 _POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
+# The tree, the parameters and the description show these already.
+_HIDDEN_LABELS = "again category framework language package thread parentSuite suite subSuite target backend model bits"
+
+
+@dataclass(frozen=True)
+class Look:
+    title: str
+    single_file: bool
+    headline: Mapping[str, int] = field(default_factory=dict)
+    """Counts for the top of the page, before those of the categories."""
 
 
 def _node() -> str:
@@ -40,7 +52,7 @@ def _prefix() -> Path:
     return tools.root() / f"allure-{VERSION}"
 
 
-def _program() -> list[str]:
+def program() -> list[str]:
     node, script = _node(), _prefix() / "node_modules/allure/cli.js"
     if not script.is_file():
         raise MissingTool("Allure is not installed. Run: accelcheck install allure")
@@ -60,22 +72,22 @@ def install() -> str:
     return f"allure {VERSION} is at {_prefix()}"
 
 
-def build(results: Sequence[Path], out: Path, history: Path, name: str, single_file: bool) -> Path:
+def build(results: Sequence[Path], out: Path, history: Path, look: Look) -> Path:
     """Write the report into `out` and add this run to `history`. Returns the page to open."""
     entries = [entry for folder in results for entry in read_results(folder)]
-    program = _program()
     before, after = _history_around(history, entries)
+    command = program()
     folder = OwnedFolder(out)
     folder.refuse_foreign("index.html")
     with tempfile.TemporaryDirectory(prefix="accelcheck-report-") as temporary:
         scratch = Path(temporary)
         (scratch / "history.jsonl").write_text("".join(before), encoding="utf-8")
-        (scratch / "allurerc.json").write_text(json.dumps(_config(name, single_file, results, entries)))
+        (scratch / "allurerc.json").write_text(json.dumps(_config(results, entries, look)))
         # Allure reads these arguments as patterns, and passes over links, so it is given copies.
         copies = [f"results-{index}" for index in range(len(results))]
         for copy, each in zip(copies, results, strict=True):
             shutil.copytree(each, scratch / copy)
-        finished = process.run([*program, "generate", *copies], limit=1800, cwd=scratch)
+        finished = process.run([*command, "generate", *copies], limit=1800, cwd=scratch)
         page = scratch / "site/index.html"
         if finished.status != 0 or not page.is_file():
             raise ToolError(f"Allure {finished.ending}, and made no report:\n{finished.tail()}")
@@ -83,7 +95,7 @@ def build(results: Sequence[Path], out: Path, history: Path, name: str, single_f
         if len(runs) <= len(before) or not json.loads(runs[-1])["testResults"]:
             raise ToolError(f"Allure read none of the {len(entries)} results:\n{finished.tail()}")
         page.write_text(_offline(page.read_text(encoding="utf-8")), encoding="utf-8")
-        folder.copy(page, page.name) if single_file else folder.copy(page.parent, "")
+        folder.copy(page, page.name) if look.single_file else folder.copy(page.parent, "")
         folder.remove_stale()
         history.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(history, "".join((runs + after)[-HISTORY_LENGTH:]))
@@ -119,36 +131,27 @@ def _history_around(path: Path, entries: Sequence[dict[str, Any]]) -> tuple[list
     return (lines, []) if same is None else (lines[:same], lines[same + 1 :])
 
 
-def _config(name: str, single_file: bool, results: Sequence[Path], entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def _config(results: Sequence[Path], entries: Sequence[dict[str, Any]], look: Look) -> dict[str, Any]:
     # Allure 3 takes categories from here, and not from categories.json.
-    files = [folder / "categories.json" for folder in results]
-    rules = {rule["name"]: rule for path in files if path.exists() for rule in read_json(path)}
-    rules |= {rule["name"]: rule for rule in categories.rules()}
-    options = {"singleFile": single_file, "reportLanguage": "en", "groupBy": ["parentSuite", "suite", "subSuite"]}
-    options |= {"defaultSortBy": "status,asc", "stepTreeExpansion": "expanded"}
-    rates = {
-        each["fullName"]: {"title": each.get("name"), "unit": "cycles", "better": "lower"}
-        for each in entries
-        if "fullName" in each
-    }
+    rules = {rule["name"]: rule for folder in results for rule in categories.merged(folder / "categories.json")}
+    latest = {each.get("historyId"): each for each in sorted(entries, key=lambda each: each.get("start", 0))}.values()
+    labels = [label for each in latest for label in each.get("labels", ())]
+    counted = Counter(label["value"] for label in labels if label["name"] == "category")
+    trend = {"unit": "cycles", "better": "lower", "group": "rate"}
     return {
-        "name": name,
+        "name": look.title,
         "output": "site",
         "historyPath": "history.jsonl",
-        "hideLabels": [
-            "again",
-            "category",
-            "framework",
-            "language",
-            "package",
-            "thread",
-            "parentSuite",
-            "suite",
-            "subSuite",
-        ],
+        "variables": {name: str(count) for name, count in (*look.headline.items(), *counted.most_common())},
+        "hideLabels": _HIDDEN_LABELS.split(),
         "categories": [rule | {"groupByMessage": False, "expand": True} for rule in rules.values()],
-        "performance": {"metrics": rates},
-        "plugins": {"awesome": {"options": options}},
+        "performance": {
+            "groups": {"rate": {"title": "Cycles a frame"}},
+            "metrics": {each.get("fullName", ""): {"title": each.get("name"), **trend} for each in latest},
+        },
+        "plugins": {
+            "awesome": {"options": {"singleFile": look.single_file, "defaultSortBy": "status,asc", "layout": "split"}}
+        },
     }
 
 

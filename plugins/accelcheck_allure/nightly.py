@@ -139,8 +139,8 @@ def _conclude(plan: Plan, night: Path, earlier: Sequence[Path], ending: int | st
         latest.symlink_to(night.name)
     print(f"{text}\nResults: {night}", flush=True)
     try:
-        title = f"{plan.name} {night.name[:10]}"
-        page = generator.build([results], night / "report", night.with_name("history.jsonl"), title, plan.single_file)
+        look = generator.Look(f"{plan.name} {night.name[:10]}", plan.single_file, digest.headline(found))
+        page = generator.build([results], night / "report", night.with_name("history.jsonl"), look)
         print(f"Report: {page}")
     except AccelcheckError as error:
         print(f"No HTML report: {error}")

@@ -39,7 +39,7 @@ def outcome_of(reports: Sequence[pytest.TestReport], result: Result | None, gath
 
 
 def _failure(report: pytest.TestReport, result: Result | None, gathered: Mapping[str, Any]) -> Outcome:
-    trace = report.longreprtext
+    trace = str(report.longrepr)
     if report.when not in PHASES:
         return in_category(categories.INFRASTRUCTURE, trace)
     raised = getattr(getattr(report.longrepr, "reprcrash", None), "message", trace)

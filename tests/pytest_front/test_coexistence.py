@@ -66,7 +66,7 @@ def test_beside_the_real_pytest_embedded(project, monkeypatch):
     if not folder.is_dir():
         pytest.skip(f"pytest-embedded is not installed in {folder}")
     monkeypatch.setenv("PYTHONPATH", str(folder))
-    project.makeini("[pytest]")
+    project.makeini("[pytest]\naddopts = -p no:labgrid")  # the two clash over the fixture `target`
     project.makepyfile(test_theirs=SEES_ITS_TARGET)
     run = project.runpytest_subprocess("--target", "esp32", "--accel-target=rack", "--model", "double-w1a1")
     run.assert_outcomes(passed=2)
