@@ -1,1 +1,1 @@
-"""The farm plugin."""
+"""Shares a lab's boards between jobs, and looks after test runs that are spread over hosts."""

@@ -1,0 +1,1 @@
+"""Stand-ins for Vivado and for boards, and the real servers that the tests start around them."""

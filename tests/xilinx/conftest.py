@@ -1,0 +1,1 @@
+from standins.lab import lab as lab
