@@ -21,7 +21,7 @@ from accelcheck_allure import categories
 
 VERSION = "3.18.0"
 OLDEST_NODE = 20
-HISTORY_LENGTH = 60
+HISTORY_LENGTH = 30
 _ANALYTICS = re.compile(
     r'<script async src="https://www\.googletagmanager\.com/[^>]*></script>\s*<script>.*?</script>', re.S
 )

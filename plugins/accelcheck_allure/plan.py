@@ -9,6 +9,8 @@ from pydantic import BeforeValidator, Field
 
 from accelcheck.userfiles import Schema
 
+_MOST_CRASHES = 25
+
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
@@ -43,6 +45,7 @@ class Plan(Schema):
         words = [sys.executable, "-m", "pytest", "--color=no", f"--accel-seed={self.seed}"]
         words += [f"--alluredir={night / 'allure-results'}", f"--junitxml={night / 'junit.xml'}"]
         words += ["-d", *(f"--tx={host}" for host in self.hosts)] if self.hosts else [f"--numprocesses={self.workers}"]
+        words.append(f"--max-worker-restart={_MOST_CRASHES}")
         for name, values in (("target", self.targets), ("backend", self.backends), ("require", self.require)):
             words += [f"--accel-{name}={value}" for value in values]
         words += [f"--accel-baseline={self.baseline}"] if self.baseline else []

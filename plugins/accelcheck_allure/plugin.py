@@ -1,5 +1,6 @@
 """The pytest entry point. Without `--alluredir` it does nothing, and with it nothing until accelcheck is used."""
 
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -7,9 +8,15 @@ import pytest
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> None:
-    # A worker that replaces a crashed one would erase the results so far.
-    if getattr(config, "workerinput", {}).get("accelcheck_keep_results"):
+    told = getattr(config, "workerinput", {})
+    if told.get("accelcheck_relays"):
+        # A worker that replaces a crashed one would erase the results so far.
         config.option.clean_alluredir = False
+        if told["accelcheck_remote"]:
+            # allure-pytest makes its folder at once, and the controller's path may be forbidden on this host.
+            scratch = tempfile.TemporaryDirectory(prefix="accelcheck-allure-")
+            config.add_cleanup(scratch.cleanup)
+            config.option.allure_report_dir = scratch.name
 
 
 @pytest.hookimpl(trylast=True)

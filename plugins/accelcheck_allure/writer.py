@@ -26,7 +26,8 @@ class Writer:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["accelcheck_keep_results"] = bool(self.folder) or in_use(self.config)
+        node.workerinput["accelcheck_relays"] = bool(self.folder) or in_use(self.config)
+        node.workerinput["accelcheck_remote"] = not node.gateway.spec.popen or bool(node.gateway.spec.chdir)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:

@@ -20,7 +20,7 @@ from toys import plant
         ("wrong", 1, "failed  outputs: 1 of 100 frames differ"),
         ("crash", 1, "failed  compile: toy was killed by signal 11"),
         ("resources", 1, "failed  resources: planted"),
-        ("estimate only", 1, "NOT VERIFIED"),
+        ("estimate only", 1, "NOT VERIFIED, as no check could run: double-w2a2, evidence estimated; outputs were not"),
         ("unsupported", 2, "accelcheck: toy cannot multiply"),
         ("missing", 3, "accelcheck: toy is not installed. Run: get toy"),
         ("lab", 3, "accelcheck: the licence server is down"),

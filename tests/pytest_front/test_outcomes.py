@@ -131,3 +131,16 @@ def test_the_seed_is_the_same_from_another_folder(project):
     there = project.runpytest("../test_suite.py")
     assert failures(there) == here != []
     project.runpytest(*again(there)[0]).assert_outcomes(failed=1)
+
+
+def test_a_case_with_subtests_is_one_result(project):
+    plant(double_w2a2="wrong")
+    project.makepyfile(
+        test_suite="""
+        def test_parts(accel, subtests):
+            for name in ("double", "triple"):
+                with subtests.test(name):
+                    accel.compile(name).run().assert_matches_golden()
+        """
+    )
+    project.runpytest().stdout.fnmatch_lines(["test_parts*  failed (outputs) *", "Evidence of 1 cases: 1 executed."])

@@ -187,10 +187,12 @@ def test_all_that_a_worker_in_another_folder_gathers_reaches_the_controller(proj
     project.makepyfile(test_own=OWN_STEPS)
     for path in project.path.glob("*.*"):
         (tmp_path / path.name).write_bytes(path.read_bytes())
-    run = project.runpytest_subprocess("-d", f"--tx=popen//chdir={tmp_path}", "--alluredir=results", timeout=300)
+    run = project.runpytest_subprocess(
+        "-d", f"--tx=popen//chdir={tmp_path}", "--alluredir=results", "--seed=0", timeout=300
+    )
     run.assert_outcomes(passed=5)
     assert len(entries()) == 5
-    assert not list(tmp_path.glob("results/*"))
+    assert not (tmp_path / "results").exists()
     own = entries()["test_own[desk-toy]"]
     assert own["labels"]["feature"] == "mine"
     assert Path("results", own["steps"][-1]["attachments"][0]["source"]).read_bytes() == b"\x00\xff"

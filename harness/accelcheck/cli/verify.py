@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from accelcheck.backend import Backend
     from accelcheck.bench import Bench
     from accelcheck.build import Build
+    from accelcheck.outfiles import OutFolder
     from accelcheck.run import Run
 
 
@@ -148,7 +149,7 @@ def _baseline_key(result: Result, options: argparse.Namespace) -> str:
     from accelcheck.baseline import key_path
 
     def named(path: Path | None) -> str | None:
-        return path and key_path(path, options.baseline)
+        return key_path(path, options.baseline) if path else None
 
     model = named(Path(options.model)) if options.model and Path(options.model).is_file() else result.model
     settings = _options(options) | {"fifo_sizing": options.fifo_sizing, "config": named(options.config)}
@@ -216,7 +217,11 @@ def _verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int
         else:
             check, bench.details["baseline"] = stored.judge(key, bench.result())
             bench.record(check or Check.skipped("baseline", "this run has no cycles, resources or memory to compare"))
-    result = bench.result(again=_again(parser, options))
+    return conclude(bench.result(again=_again(parser, options)), out, build, run)
+
+
+def conclude(result: Result, out: OutFolder | None, build: Build | None, run: Run | None) -> int:
+    """Write, report and print a result. Returns the exit status."""
     if out:
         result = out.write(result, build, run)
     registry.plugins().hook.accelcheck_report(result=result)
@@ -228,7 +233,7 @@ def _described(result: Result, kept: bool) -> str:
     parts = [
         f"{title}\n{table(rows[0], rows[1:])}\n" for title, rows in result.details.get("tables", {}).items() if rows
     ]
-    if host := result.details.get("host_nodes"):
+    if (host := result.details.get("host_nodes")) and not result.check("offload"):
         parts.append(f"On the host: {', '.join(host)}\n")
     for check in result.checks:
         evidence = "" if check.status == "skipped" or check.name == "compile" else f" [{check.evidence}]"
@@ -238,4 +243,6 @@ def _described(result: Result, kept: bool) -> str:
             parts.append(f"{result.waves}." if kept else "Give --out DIR to keep the waves.")
         parts.append(f"Again: {result.again}")
     verdict = "NOT VERIFIED, as no check could run" if result.verdict == "skipped" else result.verdict.upper()
-    return "\n".join([*parts, f"{verdict}: {result.case}, evidence {result.evidence}"])
+    outputs = result.check("outputs")
+    unchecked = "" if outputs and outputs.status != "skipped" else "; outputs were not checked"
+    return "\n".join([*parts, f"{verdict}: {result.case}, evidence {result.evidence}{unchecked}"])

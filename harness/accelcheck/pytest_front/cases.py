@@ -43,6 +43,8 @@ def as_usage_error() -> Iterator[None]:
 class Cases:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
+        self.in_test = False
+        """A report that is made meanwhile is a subtest's, and not the end of the case."""
 
     def pytest_plugin_registered(self, plugin: object) -> None:
         conftests.adopt(self.config, plugin)
@@ -119,8 +121,12 @@ class Cases:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        with self._outcome_of_errors(item):
-            yield
+        self.in_test = True
+        try:
+            with self._outcome_of_errors(item):
+                yield
+        finally:
+            self.in_test = False
         bench = item.stash.get(BENCH, None)
         if bench and bench.asserted and all(check.status == "skipped" for check in bench.asserted):
             pytest.skip(str(bench.asserted[0]))
@@ -153,7 +159,7 @@ class Cases:
         if call.excinfo and isinstance(call.excinfo.value, AccelcheckError) and not self.config.getoption("fulltrace"):
             _end_at(call.excinfo.tb, item.path)
         report = yield
-        bench = item.stash.get(BENCH, None)
+        bench = None if self.in_test else item.stash.get(BENCH, None)
         if bench and (report.when == "call" or (report.when == "setup" and not report.passed)):
             result = bench.result(item.nodeid, self.again(item), error := item.stash.get(_ERROR, None))
             if result.error:
