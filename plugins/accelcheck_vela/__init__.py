@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from accelcheck import hookimpl
 
 if TYPE_CHECKING:
+    from argparse import ArgumentParser, Namespace, _SubParsersAction
+
     from accelcheck.backend import Backend
     from accelcheck.models.base import Model
     from accelcheck.models.catalog import BuiltIn
@@ -45,6 +47,21 @@ def accelcheck_load_model(path: Path) -> Model | None:
     from accelcheck_vela.tflite.model import read_tflite
 
     return read_tflite(path)
+
+
+@hookimpl
+def accelcheck_commands(commands: _SubParsersAction[ArgumentParser]) -> None:
+    def run(options: Namespace) -> int:
+        from accelcheck_vela.command import check_compiled
+
+        return check_compiled(options.compiled, options.source)
+
+    parser = commands.add_parser("stream", help="list and verify the command stream of a model that Vela compiled")
+    parser.add_argument("compiled", type=Path, metavar="NAME_vela.tflite")
+    parser.add_argument(
+        "--source", type=Path, metavar="MODEL", help="the model before Vela; with NAME_debug.xml, gives the layers"
+    )
+    parser.set_defaults(run=run)
 
 
 def _has_identifier(path: Path) -> bool:

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from accelcheck.errors import BadInput, CompilerFailure
 from accelcheck.process import Finished
@@ -13,6 +14,7 @@ from accelcheck_vela.settings import Settings
 from accelcheck_vela.tflite.runtime import INSTALL
 
 _USAGE = 2
+_OUTPUT, _LOG = "output", "vela.log"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,13 @@ class Outputs:
     debug_database: Path
     log: Path
 
+    @classmethod
+    def find(cls, folder: Path) -> Self:
+        """What a compile left in the folder of its build."""
+        patterns = ("*_vela.tflite", "*_summary_*.csv", "*_per-layer.csv", "*_debug.xml")
+        model, summary, layers, debug_database = (_written(folder / _OUTPUT, pattern) for pattern in patterns)
+        return cls(model, summary, layers, debug_database, folder / _LOG)
+
 
 @cache
 def _worker() -> Worker:
@@ -45,7 +54,7 @@ def installed() -> Installed:
 
 def run_vela(content: bytes, stem: str, settings: Settings, folder: Path) -> Outputs:
     """Compile the model `content` in the empty `folder`. The files' names begin with `stem`."""
-    source, ini, out, log = (folder / name for name in (f"{stem}.tflite", "vela.ini", "output", "vela.log"))
+    source, ini, out, log = (folder / name for name in (f"{stem}.tflite", "vela.ini", _OUTPUT, _LOG))
     text = installed().ini if (own := settings.own_ini()) is None else own
     arguments = [str(source), *settings.arguments(ini, text), f"--output-dir={out}"]
     source.write_bytes(content)
@@ -54,13 +63,16 @@ def run_vela(content: bytes, stem: str, settings: Settings, folder: Path) -> Out
         arguments += ["--verbose-performance", "--enable-debug-db"]
         status = _worker().call("run", arguments=arguments, log=log, limit=settings.time_limit)
         if status:
-            raise _failure(Finished(status, log.read_text(encoding="utf-8", errors="replace"), timed_out=False))
-        patterns = ("*_vela.tflite", "*_summary_*.csv", "*_per-layer.csv", "*_debug.xml")
-        model, summary, layers, debug_database = (_written(out, pattern) for pattern in patterns)
+            raise _failure(Finished(status, read_output(log), timed_out=False))
+        return Outputs.find(folder)
     except BaseException:
         shutil.rmtree(out, ignore_errors=True)
         raise
-    return Outputs(model, summary, layers, debug_database, log)
+
+
+def read_output(path: Path) -> str:
+    """Vela copies tensors' names into its files, and they need not be valid text."""
+    return path.read_text(encoding="utf-8", errors="replace")
 
 
 def _failure(finished: Finished) -> Exception:

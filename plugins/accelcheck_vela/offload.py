@@ -1,10 +1,11 @@
 """Which operators Vela left on the CPU, and why."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from accelcheck.checks.offload import Placement
-from accelcheck_vela.tflite.graph import Graph, Operator, short_name
+from accelcheck_vela.tflite.graph import Graph, Operator
 from accelcheck_vela.tflite.model import NPU_OPERATOR
 
 # As the default core words it, then the legacy core.
@@ -24,6 +25,14 @@ def _reasons(log: str) -> dict[tuple[str, str], str]:
     return found
 
 
+def _reason(operator: Operator, reasons: Mapping[tuple[str, str], str]) -> str:
+    """Vela names an operator after its output. It may refuse either half of one with a fused activation."""
+    own = (operator.kind, operator.name), (operator.kind, f"{operator.name}_act")
+    # For an operator with no output, Vela invents a name.
+    related = (key for key in reasons if (key[1] == operator.name if operator.outputs else key[0] == operator.kind))
+    return next((reasons[key] for key in chain(own, related) if key in reasons), "Vela gave no reason")
+
+
 def place(source: Sequence[Graph], compiled: Sequence[Graph], log: str) -> dict[Operator, Placement]:
     """The compiled model says what is on the CPU. The log gives only the reasons."""
     operators = [each for graph in source for each in graph.operators]
@@ -32,11 +41,9 @@ def place(source: Sequence[Graph], compiled: Sequence[Graph], log: str) -> dict[
     # With no NPU operator, one that Vela optimised away was not offloaded either.
     on_cpu = _originals(left, operators) if len(left) < len(after) else operators
     reasons = _reasons(log)
-    by_name = {name: reason for (_, name), reason in reasons.items()}
-    placements = {each: Placement(short_name(each.name), each.kind, offloaded=True) for each in operators}
+    placements = {each: Placement(each.node, each.kind, offloaded=True) for each in operators}
     for each in on_cpu:
-        reason = reasons.get((each.kind, each.name)) or by_name.get(each.name, "Vela gave no reason")
-        placements[each] = Placement(short_name(each.name), each.kind, offloaded=False, reason=reason)
+        placements[each] = Placement(each.node, each.kind, offloaded=False, reason=_reason(each, reasons))
     return placements
 
 

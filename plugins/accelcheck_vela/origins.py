@@ -12,6 +12,7 @@ from accelcheck_vela.tflite.graph import Graph, Operator, Tensor
 # Vela may do any other operator by choosing addresses, so that its readers see the bytes of the layer before it.
 _COMPUTING = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "SOFTMAX", "ADD", "SUB", "MUL"}
 _COMPUTING |= {"MAX_POOL_2D", "AVERAGE_POOL_2D"}
+_RESHAPING = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS"}
 _READING_ALL = {"FULLY_CONNECTED", "SOFTMAX", "ADD", "SUB", "MUL"}
 
 
@@ -44,7 +45,7 @@ class Origins:
         self._layers: dict[Tensor, Layer] = {
             tensor: Layer(-1 - tensor.index, f"the input {tensor.name!r}") for tensor in graph.inputs
         }
-        self._writers = {tensor: frozenset([layer.number]) for tensor, layer in self._layers.items()}
+        self._writers = {tensor: self._copiers(tensor) | {layer.number} for tensor, layer in self._layers.items()}
         self.operators: dict[int, Layer] = {}
         scheduled = {number for stream in streams for number in stream.values()}
         for operator in graph.operators:
@@ -55,7 +56,18 @@ class Origins:
             computes = operator.kind in _COMPUTING and operator.index in scheduled
             for tensor in operator.outputs:
                 self._layers[tensor] = layer
-                self._writers[tensor] = frozenset([operator.index]) if computes else sources
+                self._writers[tensor] = self._copiers(tensor) | ({operator.index} if computes else sources)
+
+    def _copiers(self, tensor: Tensor) -> frozenset[int]:
+        """Vela may copy a tensor for a reshape, and give the copy to the tensor's other readers too."""
+        found: set[int] = set()
+        pending = [tensor]
+        while pending:
+            for each in self._graph.consumers[pending.pop()]:
+                if each.kind in _RESHAPING and each.index not in found:
+                    found.add(each.index)
+                    pending += each.outputs
+        return frozenset(found)
 
     def _used(self, operator: Operator) -> bool:
         def whole(tensor: Tensor) -> bool:

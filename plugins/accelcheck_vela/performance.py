@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +11,7 @@ from accelcheck.result import Check
 from accelcheck_vela.report import Layer, Totals
 from accelcheck_vela.settings import Settings
 from accelcheck_vela.tflite import work
-from accelcheck_vela.tflite.graph import Operator, short_name
+from accelcheck_vela.tflite.graph import Graph, Operator, short_name
 
 _SLOWEST = 10
 
@@ -36,35 +36,43 @@ def fewest_cycles(operators: Sequence[Operator], totals: Totals, settings: Setti
     )
 
 
-def contradictions(totals: Totals, layers: Sequence[Layer]) -> Iterator[str]:
+def contradictions(totals: Totals, layers: Sequence[Layer], complete: bool = True) -> Iterator[str]:
+    """Layers that are not `complete` may add up to less than the totals."""
     for what, column, total in (
         ("cycles", [each.cycles for each in layers], totals.cycles),
         ("NPU cycles", [each.npu_cycles for each in layers], totals.npu_cycles),
         ("MACs", [each.macs for each in layers], totals.macs),
     ):
-        if not math.isclose(math.fsum(column), total, rel_tol=1e-9):
-            yield f"the layers add up to {math.fsum(column):,.10g} {what}, and the summary says {total:,.10g}"
+        added = math.fsum(column)
+        if not math.isclose(added, total, rel_tol=1e-9) and (complete or added > total):
+            yield f"the layers add up to {added:,.10g} {what}, and the summary says {total:,.10g}"
     rate = totals.inferences_per_second
     if rate is not None and not math.isclose(rate * totals.cycles, totals.clock_hz, rel_tol=1e-6):
         yield f"{rate:,.6g} inferences a second is not {totals.cycles:,.10g} cycles at {totals.clock_hz / 1e6:g} MHz"
 
 
 def estimate_check(
-    totals: Totals, layers: Sequence[Layer], on_npu: Sequence[Operator], on_cpu: int, settings: Settings
+    totals: Totals, layers: Sequence[Layer], graphs: Sequence[Graph], on_npu: Set[Operator], settings: Settings
 ) -> Check:
     if not on_npu:
         return Check.skipped("throughput", "nothing runs on the NPU, and Vela does not estimate the CPU's share")
-    floor, cause = fewest_cycles(on_npu, totals, settings)
-    faults = list(contradictions(totals, layers))
+    # A further subgraph is a branch or a loop body, which may never run.
+    floor, cause = fewest_cycles([each for each in graphs[0].operators if each in on_npu], totals, settings)
+    # Of a model with several subgraphs, the default core lists the layers of only the last.
+    complete = len(graphs) == 1 or settings.core == "legacy"
+    faults = list(contradictions(totals, layers, complete))
     if totals.accelerator.lower().replace("_", "-") != settings.accelerator:
         faults.append(f"the report is for {totals.accelerator}, not for {settings.accelerator}")
     if totals.cycles < floor:
         faults.append(f"{totals.cycles:,.0f} cycles are too few: {cause} take {floor:,}")
     if faults:
         return Check.of("throughput", False, "estimated", f"Vela's estimate cannot be right: {'; '.join(faults)}")
-    share = f"the CPU's share ({on_cpu} operator{'s' * (on_cpu != 1)}) is left out"
-    rate = f"{totals.inferences_per_second or 0:,.6g} inferences a second at {totals.clock_hz / 1e6:g} MHz"
-    text = f"Vela estimates {totals.cycles:,.0f} cycles, {rate}; {share}. The layers add up, and the floor is {floor:,}"
+    on_cpu = sum(each not in on_npu for graph in graphs for each in graph.operators)
+    text = (
+        f"Vela estimates {totals.cycles:,.0f} cycles, {totals.inferences_per_second or 0:,.6g} inferences a second at "
+        f"{totals.clock_hz / 1e6:g} MHz, leaving out the CPU's share ({on_cpu} operator{'s' * (on_cpu != 1)}). "
+        f"{'The layers add up' if complete else 'It lists the layers of one subgraph only'}, and the floor is {floor:,}"
+    )
     return Check.of("throughput", True, "estimated", text)
 
 

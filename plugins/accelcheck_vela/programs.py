@@ -39,6 +39,7 @@ def _program(graph: Graph, operator: Operator, origins: Origins | None, numbers:
         parts = ((each, max(each.span.low, 0), min(each.span.high, arena.size)) for each in buffers(tensors))
         return tuple(replace(each, span=Span(ARENA, low, high - low)) for each, low, high in parts if low < high)
 
+    variables = [each for each in graph.tensors if each.is_variable]
     on_cpu = list(takewhile(lambda each: each.kind != NPU_OPERATOR, reversed(graph.operators[: operator.index])))
     layers = origins.operators if origins else {}
     return Program(
@@ -47,7 +48,7 @@ def _program(graph: Graph, operator: Operator, origins: Origins | None, numbers:
         inputs=tuple(buffers(inputs)),
         outputs=tuple(buffers(operator.outputs)),
         kept=within_reach(_needed_later(graph, operator)),
-        from_cpu=within_reach([tensor for each in reversed(on_cpu) for tensor in each.outputs]),
+        from_cpu=within_reach([*variables, *(tensor for each in reversed(on_cpu) for tensor in each.outputs)]),
         layers={offset: layers[number] for offset, number in numbers.items() if number in layers},
     )
 

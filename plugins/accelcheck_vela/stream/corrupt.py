@@ -3,10 +3,11 @@
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from accelcheck_vela.stream.commands import NAMES, WIDE, Command, commands, unwrap
 from accelcheck_vela.stream.decode import decode
-from accelcheck_vela.stream.hazards import MAX_BLOCK_DEPENDENCY
+from accelcheck_vela.stream.hazards import MAX_BLOCK_DEPENDENCY, safe_block_dependency
 from accelcheck_vela.stream.operations import Kernel, Npu, Operation, Wait
 from accelcheck_vela.stream.program import Program
 
@@ -50,14 +51,22 @@ def _accesses(operations: Sequence[Operation], npu: Npu) -> list[object]:
     return [[*each.reads(), *each.writes(npu)] for each in operations if not isinstance(each, Wait)]
 
 
+def _races(operations: Sequence[Operation], npu: Npu) -> bool:
+    kernels = pairwise(each for each in operations if isinstance(each, Kernel))
+    return any(kernel.block_dependency > safe_block_dependency(npu, before, kernel) for before, kernel in kernels)
+
+
 def corruptions(program: Program) -> Iterator[Corruption]:
-    """Leaves out what nothing uses, such as the first kernel's dependency. A wait may have been safe to drop."""
+    """Leaves out an address or a stride that no access uses, and a dependency that Vela set lower than it had to."""
     npu, stream = unwrap(program.payload)
-    before = _accesses(operations := decode(stream, npu), npu)
-    first_kernel = next((each.offset for each in operations if isinstance(each, Kernel)), 0)
+    before = _accesses(decode(stream, npu), npu)
     for command in commands(stream):
-        for kind, wrong in _faults(command) if command.name != "BLOCKDEP" or command.offset > first_kernel else ():
+        for kind, wrong in _faults(command):
             changed = rewritten(program, wrong)
-            moves = kind in ("moved base address", "wrong stride")
-            if not moves or _accesses(decode(unwrap(changed.payload)[1], npu), npu) != before:
+            operations = decode(unwrap(changed.payload)[1], npu)
+            if command.name == "BLOCKDEP":
+                matters = _races(operations, npu)
+            else:
+                matters = kind == "dropped wait" or _accesses(operations, npu) != before
+            if matters:
                 yield Corruption(kind, command, changed)

@@ -86,6 +86,10 @@ class Operator:
         return self.outputs[0].name if self.outputs else ""
 
     @property
+    def node(self) -> str:
+        return short_name(self.name) or f"operator {self.index}"
+
+    @property
     def label(self) -> str:
         return f"{self.kind} {short_name(self.name)!r} (operator {self.index})"
 

@@ -17,7 +17,7 @@ def check(model: bytes) -> None:
     Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def _ready(model: bytes, reference: bool) -> Any:
     kernels = OpResolverType.BUILTIN_REF if reference else OpResolverType.BUILTIN
     interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels, num_threads=1)
@@ -32,13 +32,14 @@ def delegated(model: bytes) -> list[dict[str, list[int]]]:
     return [{side: [int(tensor) for tensor in each[side]] for side in ("inputs", "outputs")} for each in parts]
 
 
-def run(model: bytes, inputs: list[Any], reference: bool) -> list[Any]:
-    """Each array holds one invocation's tensor for each index of its first axis."""
+def run(model: bytes, inputs: list[Any], reference: bool, resume: bool) -> list[Any]:
+    """Each array holds one invocation's tensor for each index of its first axis. Only `resume` keeps earlier state."""
+    if not resume:
+        _ready.cache_clear()
     interpreter = _ready(model, reference)
     sources, results = interpreter.get_input_details(), interpreter.get_output_details()
     outputs: list[list[Any]] = [[] for _ in results]
     for arrays in zip(*inputs, strict=True):
-        interpreter.reset_all_variables()
         for source, array in zip(sources, arrays, strict=True):
             interpreter.set_tensor(source["index"], np.reshape(array, source["shape"]))
         interpreter.invoke()

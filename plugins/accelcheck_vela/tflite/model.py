@@ -55,7 +55,10 @@ class TfliteModel(Model):
         return ports
 
     def run(self, frames: Frames, *, reference: bool) -> Frames:
-        """In the reference kernels, or else in XNNPACK. Raises CompilerFailure if LiteRT fails."""
+        """In the reference kernels, or else in XNNPACK. Raises CompilerFailure if LiteRT fails.
+
+        A model with variables starts afresh, and carries them from frame to frame, as it does on a device.
+        """
         inputs, outputs = self.inputs, self.outputs
         step = max(1, _ELEMENTS_A_CALL // sum(math.prod(port.frame_shape) for port in inputs))
         parts = [
@@ -64,6 +67,7 @@ class TfliteModel(Model):
                 model=self.content,
                 inputs=[frames[port.name][first : first + step] for port in inputs],
                 reference=reference,
+                resume=first > 0,
             )
             for first in range(0, len(frames[inputs[0].name]), step)
         ]
@@ -123,6 +127,14 @@ def _prepared(model: TfliteModel) -> tuple[bytes, list[Graph]]:
 
 
 def read_tflite(path: Path) -> TfliteModel:
+    model = read_any_tflite(path)
+    if any(each.kind == NPU_OPERATOR for graph in model.graphs for each in graph.operators):
+        raise Unsupported(f"{path} is already compiled by Vela; give its source, or check it with `accelcheck stream`")
+    return model
+
+
+def read_any_tflite(path: Path) -> TfliteModel:
+    """Also one that Vela wrote, which LiteRT can read but not run."""
     try:
         if path.stat().st_size > MAX_MODEL_BYTES:
             raise Damaged("it is larger than the limit of 2 GiB")
@@ -135,8 +147,6 @@ def read_tflite(path: Path) -> TfliteModel:
         raise BadInput(f"unable to read {path}: {error.strerror}") from None
     except Damaged as error:
         raise BadInput(f"unable to read {path}: {error}") from None
-    if any(each.kind == NPU_OPERATOR for graph in model.graphs for each in graph.operators):
-        raise Unsupported(f"{path} is already compiled by Vela; give the model that it was compiled from")
     return model
 
 

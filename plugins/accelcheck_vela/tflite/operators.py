@@ -72,9 +72,9 @@ def _output_quantization(operator: Operator, numbers: Numbers) -> Quantization |
         return None
     bits = numbers.output.bits
     if last == "sigmoid":
-        return Quantization(bits, np.float32([1 / 256 if bits == 8 else 2**-15]), -128 if bits == 8 else 0)
+        return Quantization(bits, np.array(1 / 256 if bits == 8 else 2**-15, np.float32), -128 if bits == 8 else 0)
     if last == "tanh":
-        return Quantization(bits, np.float32([2.0 ** (1 - bits)]))
+        return Quantization(bits, np.array(2.0 ** (1 - bits), np.float32))
     return numbers.input if operator.kind in ("max", "min", "max_pool", "average_pool") else numbers.output
 
 

@@ -15,7 +15,7 @@ from accelcheck.models.base import Frames
 from accelcheck.models.calls import as_calls, from_calls
 from accelcheck.operators.description import Operator
 from accelcheck.operators.model import OperatorModel
-from accelcheck_vela.tflite.graph import Graph, Tensor, short_name
+from accelcheck_vela.tflite.graph import Graph, Tensor
 from accelcheck_vela.tflite.model import TfliteModel
 from accelcheck_vela.tflite.operators import as_tflite, channels_last, rounds_as_described, weights_layout
 from accelcheck_vela.tflite.runtime import schema, worker
@@ -50,7 +50,7 @@ def _placements(graph: Graph, parts: list[dict[str, list[int]]]) -> Iterator[Pla
             if operator and operator not in delegated:
                 delegated.add(operator)
                 pending += [each for each in operator.inputs if each.index not in part["inputs"]]
-    return (Placement(short_name(each.name), each.kind, each in delegated) for each in graph.operators)
+    return (Placement(each.node, each.kind, each in delegated) for each in graph.operators)
 
 
 def _run_as_onnx(source: OperatorModel, model: TfliteModel, frames: Frames) -> Frames:

@@ -51,7 +51,10 @@ def _random_network(seed: int, dtype: str, layers: int) -> bytes:
 
 
 def _choices(net: Network, dice: random.Random, maps: list[Map]) -> list[Callable[[], Map]]:
-    x, pick, coin = maps[-1], dice.choice, lambda: dice.random() < 0.5
+    def coin() -> bool:
+        return dice.random() < 0.5
+
+    x, pick = maps[-1], dice.choice
     _, height, width, depth = x.shape
     kernel, stride = (dice.randint(1, min(5, height)), dice.randint(1, min(5, width))), pick([1, 1, 1, 2, 3])
     filters = pick(

@@ -1,0 +1,79 @@
+"""The command-stream verifier: its time beside Vela's, and the share of planted faults that it catches.
+
+python benchmarks/command_stream.py [MODEL.tflite ...]
+"""
+
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from accelcheck import Bench, load
+from accelcheck.tables import table
+from accelcheck_vela.compiler import run_vela
+from accelcheck_vela.flow import programs_of
+from accelcheck_vela.settings import settings_of
+from accelcheck_vela.stream.check import check_streams
+from accelcheck_vela.stream.corrupt import corruptions
+from accelcheck_vela.stream.verifier import verify
+from accelcheck_vela.tflite.model import TfliteModel
+from accelcheck_vela.tflite.network import Network
+
+ROUNDS = 5
+SETUPS = [("ethos-u55-256", {}), ("ethos-u55-32", {"optimise": "Size"}), ("ethos-u65-512", {"core": "legacy"})]
+
+
+def mobilenet() -> bytes:
+    net = Network()
+    x = net.conv(net.input(224, 224, 3), 32, 3, 2)
+    for filters, stride in [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5, (1024, 2)]:
+        x = net.conv(net.conv(x, None, 3, stride), filters, 1)
+    return net.finish(net.softmax(net.dense(net.mean(x), 1000)))
+
+
+def timed(model, target, options):
+    """Vela is already imported, and its start of about 0.25 s is not counted. The verifier's listing is."""
+    bench = Bench(target)
+    build, settings = bench.compile(model, **options), settings_of(bench.target, options)
+    compiles, checks = [], []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as folder:
+            start = time.perf_counter()
+            run_vela(model.content, "model", settings, Path(folder))
+            compiles.append(time.perf_counter() - start)
+        start = time.perf_counter()
+        check, _ = check_streams([programs_of(build)])
+        checks.append(time.perf_counter() - start)
+    vela, ours = min(compiles), min(checks)
+    setup = " ".join([target, *options.values()])
+    return model.name, setup, check.status, f"{1e3 * vela:.0f}", f"{1e3 * ours:.1f}", f"{ours / vela:.2f}"
+
+
+def planted(models):
+    counts = Counter()
+    for model in models:
+        for target, options in SETUPS[::2]:
+            programs = programs_of(Bench(target).compile(model, **options))
+            for number, program in enumerate(programs):
+                for each in corruptions(program):
+                    results = verify([*programs[:number], each.program, *programs[number + 1 :]])
+                    layer = program.layers[
+                        min((at for at in program.layers if at >= each.command.offset), default=max(program.layers))
+                    ]
+                    place = "in a softmax" if layer.label.startswith("SOFTMAX") else "elsewhere"
+                    counts[each.kind, place, any(result.findings for result in results)] += 1
+    places = sorted({key[:2] for key in counts})
+    return [(*key, counts[*key, True], counts[*key, True] + counts[*key, False]) for key in places]
+
+
+def main():
+    models = [load(name) for name in sys.argv[1:] or ["ds-cnn"]]
+    larger = [load("inverted-residual"), TfliteModel("mobilenet-224", mobilenet)]
+    rows = [timed(model, *setup) for model in models + larger for setup in SETUPS]
+    print(table(("model", "setup", "verdict", "Vela ms", "verifier ms", "ratio"), rows), end="\n\n")
+    print(table(("planted fault", "where", "caught", "of"), planted(models)))
+
+
+if __name__ == "__main__":
+    main()
