@@ -50,6 +50,12 @@ def timed(model, target, options):
     return model.name, setup, check.status, f"{1e3 * vela:.0f}", f"{1e3 * ours:.1f}", f"{ours / vela:.2f}"
 
 
+def where(program, offset):
+    following = (layer for at, layer in sorted(program.layers.items()) if at >= offset)
+    layer = next(following, None)
+    return "in a softmax" if layer and layer.label.startswith("SOFTMAX") else "elsewhere"
+
+
 def planted(models):
     counts = Counter()
     for model in models:
@@ -58,10 +64,7 @@ def planted(models):
             for number, program in enumerate(programs):
                 for each in corruptions(program):
                     results = verify([*programs[:number], each.program, *programs[number + 1 :]])
-                    layer = program.layers[
-                        min((at for at in program.layers if at >= each.command.offset), default=max(program.layers))
-                    ]
-                    place = "in a softmax" if layer.label.startswith("SOFTMAX") else "elsewhere"
+                    place = where(program, each.command.offset)
                     counts[each.kind, place, any(result.findings for result in results)] += 1
     places = sorted({key[:2] for key in counts})
     return [(*key, counts[*key, True], counts[*key, True] + counts[*key, False]) for key in places]

@@ -1,7 +1,6 @@
 """One compile with Vela, and the checks on what it wrote."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from accelcheck.backend import Artifact, Job
 from accelcheck.build import Build
@@ -58,10 +57,6 @@ def programs_of(build: Build) -> list[Program]:
     outputs = Outputs.find(build.folder)
     compiled = parse(outputs.model.read_bytes())
     return next(iter(programs(compiled, as_tflite(build.model).graphs, read_output(outputs.debug_database))), [])
-
-
-def read_output(path: Path) -> str:
-    return path.readread_output(encoding="utf-8", errors="replace")
 
 
 def _offload_check(placements: Sequence[Placement], everything: bool) -> Check:

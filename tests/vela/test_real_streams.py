@@ -36,11 +36,15 @@ def without_softmax():
     return net.finish(net.dense(net.pool(net.conv(x, 32, 3, 2), "MAX", 2, 2), 10))
 
 
-@pytest.mark.parametrize(("npu", "core"), [("u55-128", "regor"), ("u55-32", "legacy"), ("u65-512", "regor")])
-def test_every_planted_corruption_is_caught(npu, core):
+@pytest.mark.parametrize(
+    ("npu", "core", "harmless"), [("u55-128", "regor", []), ("u65-512", "regor", []), ("u55-32", "legacy", [2])]
+)
+def test_every_planted_corruption_is_caught(npu, core, harmless):
+    """The legacy core sets one dependency to 2 where 3 is safe, so raising that one breaks nothing."""
     (program,) = programs_of(Bench(f"ethos-{npu}").compile(TfliteModel("planted", without_softmax), core=core))
     planted = list(corruptions(program))
-    assert [each.command for each in planted if not verify([each.program])[0].findings] == []
+    missed = [each.command for each in planted if not verify([each.program])[0].findings]
+    assert [(each.name, each.value) for each in missed] == [("BLOCKDEP", value) for value in harmless]
     assert {each.kind for each in planted} == {
         "raised block dependency",
         "dropped wait",

@@ -3,11 +3,10 @@
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from accelcheck_vela.stream.commands import NAMES, WIDE, Command, commands, unwrap
 from accelcheck_vela.stream.decode import decode
-from accelcheck_vela.stream.hazards import MAX_BLOCK_DEPENDENCY, safe_block_dependency
+from accelcheck_vela.stream.hazards import MAX_BLOCK_DEPENDENCY
 from accelcheck_vela.stream.operations import Kernel, Npu, Operation, Wait
 from accelcheck_vela.stream.program import Program
 
@@ -51,22 +50,17 @@ def _accesses(operations: Sequence[Operation], npu: Npu) -> list[object]:
     return [[*each.reads(), *each.writes(npu)] for each in operations if not isinstance(each, Wait)]
 
 
-def _races(operations: Sequence[Operation], npu: Npu) -> bool:
-    kernels = pairwise(each for each in operations if isinstance(each, Kernel))
-    return any(kernel.block_dependency > safe_block_dependency(npu, before, kernel) for before, kernel in kernels)
-
-
 def corruptions(program: Program) -> Iterator[Corruption]:
-    """Leaves out an address or a stride that no access uses, and a dependency that Vela set lower than it had to."""
+    """Leaves out what nothing uses. A wait or a dependency that Vela did not need may be harmless to loosen."""
     npu, stream = unwrap(program.payload)
-    before = _accesses(decode(stream, npu), npu)
+    before = _accesses(operations := decode(stream, npu), npu)
+    first_kernel = next((each.offset for each in operations if isinstance(each, Kernel)), 0)
     for command in commands(stream):
         for kind, wrong in _faults(command):
             changed = rewritten(program, wrong)
-            operations = decode(unwrap(changed.payload)[1], npu)
             if command.name == "BLOCKDEP":
-                matters = _races(operations, npu)
+                used = command.offset > first_kernel
             else:
-                matters = kind == "dropped wait" or _accesses(operations, npu) != before
-            if matters:
+                used = kind == "dropped wait" or _accesses(decode(unwrap(changed.payload)[1], npu), npu) != before
+            if used:
                 yield Corruption(kind, command, changed)
