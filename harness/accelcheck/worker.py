@@ -71,7 +71,7 @@ class Worker:
             self._exchange({"function": None}, _START_LIMIT)
         except (OSError, CompilerFailure) as error:
             self.close()
-            cause = str(error).partition("\n")[0]
+            cause = str(error.strerror) if isinstance(error, OSError) else str(error).partition("\n")[0]
             if isinstance(error, CompilerFailure) and "ModuleNotFoundError" not in cause:
                 raise ToolError(f"{self.name} does not start in {self.python}: {error}") from None
             mend = f" Run: {self.install}" if self.install else ""

@@ -84,22 +84,20 @@ class Window:
         return len(self.starts(0)), len(self.starts(1))
 
     @property
-    def traits(self) -> dict[str, bool]:
-        """The corners in which compilers go wrong, each true if it holds on either axis."""
+    def traits(self) -> dict[str, int]:
+        """The corners in which compilers go wrong, each for the axis that has the most of it."""
         found = []
         for axis, (size, stride) in enumerate(zip(self.size, self.strides, strict=True)):
             starts, reach = self.starts(axis), (self.kernel[axis] - 1) * self.dilations[axis] + 1
-            spare = size + self.pads[axis + 2] - starts[-1] - reach
-            found.append(
-                {
-                    "ragged": size % stride != 0,
-                    "leftover": spare > 0,
-                    "one_window": len(starts) == 1,
-                    "overhang": spare < 0,
-                    "dropped_window": self.ceil_mode and spare > 0,
-                }
-            )
-        return {name: found[0][name] or found[1][name] for name in found[0]}
+            unread = size + self.pads[axis + 2] - starts[-1] - reach
+            traits = {
+                "ragged": size % stride != 0,
+                "lone_window": len(starts) == 1 and unread > 0,
+                "dropped_window": self.ceil_mode and unread > 0,
+                "overhang": max(0, -unread),
+            }
+            found.append(traits)
+        return {name: max(each[name] for each in found) for name in found[0]}
 
     @property
     def always_sees_input(self) -> bool:
