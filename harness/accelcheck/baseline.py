@@ -96,8 +96,8 @@ def _without_folders(key: str) -> str:
 
 
 def update(path: Path, results: Mapping[str, Result]) -> str:
-    """Record the results that passed, by key, and leave all else as it is. Returns what was done, in words."""
-    passed = {key: Figures.of(result) for key, result in results.items() if result.verdict == "passed"}
+    """Record the results that did not fail, by key, and leave all else as it is. Returns what was done, in words."""
+    passed = {key: Figures.of(result) for key, result in results.items() if result.verdict != "failed"}
     path = path.resolve()
     with _locked(path.parent):
         baseline = Baseline.read(path, updating=True)

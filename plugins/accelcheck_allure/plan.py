@@ -53,6 +53,6 @@ class Plan(Schema):
         terms = [self.markers, "slow or not slow" if self.slow else "not slow"]
         words += ["-m", " and ".join(f"({term})" for term in terms if term.strip()), *self.pytest_args]
         if self.suites and self.hosts:
-            # With remote workers, xdist refuses an argument that is a local path.
-            return [*words, "--pyargs", f"--override-ini=testpaths={shlex.join(self.suites)}"]
+            # With remote workers, xdist refuses an argument that is a local path. testpaths counts only in the root.
+            return [*words, "--pyargs", "--rootdir=.", f"--override-ini=testpaths={shlex.join(self.suites)}"]
         return [*words, "--pyargs", *self.suites] if self.suites else words

@@ -32,7 +32,7 @@ class Relay:
         self.announced = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
         if not in_use(self.config):
             return (yield)
         plugins = allure_commons.plugin_manager

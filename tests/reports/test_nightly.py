@@ -1,6 +1,7 @@
 """`accelcheck nightly`, without the HTML report."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -68,6 +69,20 @@ def test_nights_are_compared_and_pruned_without_allure(night):
     assert (summary["format"], summary["exit_status"], len(summary["cases"])) == (1, 1, 4)
     left = sorted(path.name for path in Path("nightly-runs").glob("[!.]*"))
     assert left == ["2001-01-01_000000", Path("nightly-runs/latest").readlink().name, "kept", "latest"]
+
+
+def test_a_plan_with_hosts_runs_its_suites_and_slow_cases_over_ssh(night, project, lab):
+    project.makepyfile(test_chosen="import pytest\n@pytest.mark.slow\ndef test_long(accel): accel.compile('double')")
+    project.runpytest("--baseline=base.json", "--update-baseline", "-m", "slow")
+    plant(double_w2a2="large")
+    checkout = shutil.copytree(project.path, lab.folder / "checkout", ignore=shutil.ignore_patterns("base.json"))
+    host = lab.worker("far", checkout)[1].removeprefix("--tx=")
+    status, text = night(f'suites = ["test_chosen.py"]\nhosts = ["{host}"]\nbaseline = "base.json"')
+    assert status == 1, text
+    cases = read("nightly-runs/latest/summary.json")["cases"]
+    assert {case: each["category"] for case, each in cases.items()} == {
+        "test_chosen.py::test_long[desk-toy]": "Resources"
+    }
 
 
 def test_cases_that_the_budget_cut_off_are_listed_as_not_run(night, monkeypatch):

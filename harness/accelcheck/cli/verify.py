@@ -213,7 +213,8 @@ def _verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int
     if stored:
         key = _baseline_key(bench.result(), options)
         if options.update_baseline:
-            print(f"Baseline {options.baseline}: {baseline.update(options.baseline, {key: bench.result()})}.")
+            passed = {key: bench.result()} if bench.result().verdict == "passed" else {}
+            print(f"Baseline {options.baseline}: {baseline.update(options.baseline, passed)}.")
         else:
             check, bench.details["baseline"] = stored.judge(key, bench.result())
             bench.record(check or Check.skipped("baseline", "this run has no cycles, resources or memory to compare"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -74,7 +75,7 @@ class Summary:
             lines.append(f"{len(results) - len(shown)} cases that did not fail are not listed; -v lists them.")
         # The baseline has its own lines.
         checks = [check for _, result in results for check in result.checks if check.name != "baseline"]
-        skipped = Counter(str(check) for check in checks if check.status == "skipped")
+        skipped = Counter(textwrap.shorten(str(check), 300) for check in checks if check.status == "skipped")
         lines += [printable(f"Skipped {count}x {reason}") for reason, count in skipped.most_common(20)]
         evidence = Counter(result.evidence for outcome, result in results if outcome != "skipped")
         counts = ", ".join(f"{count} {kind}" for kind, count in evidence.most_common()) or "none ran"
