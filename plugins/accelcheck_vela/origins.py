@@ -9,9 +9,9 @@ from accelcheck.errors import CompilerFailure
 from accelcheck_vela.stream.program import Layer
 from accelcheck_vela.tflite.graph import Graph, Operator, Tensor
 
+_SLIDING = {"CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"}
 # Vela may do any other operator by choosing addresses, so that its readers see the bytes of the layer before it.
-_COMPUTING = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "SOFTMAX", "ADD", "SUB", "MUL"}
-_COMPUTING |= {"MAX_POOL_2D", "AVERAGE_POOL_2D"}
+_COMPUTING = _SLIDING | {"TRANSPOSE_CONV", "FULLY_CONNECTED", "SOFTMAX", "ADD", "SUB", "MUL"}
 _RESHAPING = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS"}
 _READING_ALL = {"FULLY_CONNECTED", "SOFTMAX", "ADD", "SUB", "MUL"}
 
@@ -50,9 +50,8 @@ class Origins:
         scheduled = {number for stream in streams for number in stream.values()}
         for operator in graph.operators:
             sources = frozenset([operator.index]).union(*(self._writers.get(each, ()) for each in operator.inputs))
-            layer = self.operators[operator.index] = Layer(
-                operator.index, operator.label, sources, self._used(operator)
-            )
+            layer = Layer(operator.index, operator.label, sources, self._used(operator), self._at_origin(operator))
+            self.operators[operator.index] = layer
             computes = operator.kind in _COMPUTING and operator.index in scheduled
             for tensor in operator.outputs:
                 self._layers[tensor] = layer
@@ -68,6 +67,17 @@ class Origins:
                     found.add(each.index)
                     pending += each.outputs
         return frozenset(found)
+
+    def _at_origin(self, operator: Operator) -> bool:
+        """Only of a strided window that the NPU does whole. Vela splits any other into parts, in any order."""
+        if operator.kind not in _SLIDING or not hasattr(operator.options, "strideH") or not operator.inputs:
+            return False
+        options, (source, *others) = operator.options, operator.inputs
+        dilated = any(getattr(options, f"dilation{axis}Factor", 1) != 1 for axis in "HW")
+        grouped = operator.kind == "CONV_2D" and any(each.shape[-1:] != source.shape[-1:] for each in others[:1])
+        whole = max(options.strideH, options.strideW) in (2, 3) and source.shape[:1] == (1,)
+        producer = self._graph.producers.get(source)
+        return whole and not dilated and not grouped and (producer is None or producer.kind in _COMPUTING)
 
     def _used(self, operator: Operator) -> bool:
         def whole(tensor: Tensor) -> bool:

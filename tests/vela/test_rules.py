@@ -226,3 +226,11 @@ def fuzz(seed, count):
 
 def test_any_damage_gives_a_verdict():
     assert fuzz(0, 1500) >= {"sound", "malformed", "bounds", "overlap", "alignment", "unwritten data"}
+
+
+def test_a_convolution_starts_at_the_first_element_of_its_input():
+    first, strided = Layer(0, "first"), Layer(1, "strided", frozenset({0}), starts_at_origin=True)
+    halved = {"KERNEL_STRIDE": 3, "OFM_HEIGHT_M1": 3, "OFM_WIDTH_M1": 3}
+    assert not findings(with_layers(program(kernel(A, B), kernel(B, C, **halved)), first, strided))
+    (text,) = findings(with_layers(program(kernel(A, B), kernel(B + 16, C, **halved)), first, strided))
+    assert "its IFM starts at 0x410, and the result of first at 0x400" in text

@@ -28,7 +28,7 @@ def check_accesses(operations: Sequence[Operation], npu: Npu, sizes: Mapping[int
 
 
 def _outside(operation: Kernel | Dma, npu: Npu, sizes: Mapping[int, int]) -> Iterator[Finding]:
-    for verb, accesses in (("reads", operation.reads()), ("writes", operation.writes(npu))):
+    for verb, accesses in (("reads", operation.reads), ("writes", operation.writes(npu))):
         for role, span in accesses:
             size = sizes.get(span.region)
             if size is None or span.low < 0 or span.high > size:
@@ -68,7 +68,7 @@ def _dma_multiples(dma: Dma, npu: Npu) -> Multiples:
 
 
 def _overlaps(operation: Kernel | Dma, npu: Npu) -> Iterator[str]:
-    for role, span in [*((role, span.without_repeats()) for role, span in operation.reads()), *operation.writes(npu)]:
+    for role, span in [*((role, span.without_repeats()) for role, span in operation.reads), *operation.writes(npu)]:
         if span.meets_itself():
             yield f"its strides put two elements of its {role} at one address, in {span}"
             return
@@ -81,7 +81,7 @@ def _overlaps(operation: Kernel | Dma, npu: Npu) -> Iterator[str]:
             yield f"two parts of its OFM overlap: {one} and {other}"
             return
     in_place = [role for role, each in operation.inputs.items() if _in_place(operation, each)]
-    for role, span in operation.reads():
+    for role, span in operation.reads:
         if role not in in_place and (met := first_meeting(operation.ofm.spans, [span])):
             yield f"it writes {met[0]} over its own {role}, {span}"
             return

@@ -47,7 +47,7 @@ def _faults(command: Command) -> Iterator[tuple[str, Command]]:
 
 
 def _accesses(operations: Sequence[Operation], npu: Npu) -> list[object]:
-    return [[*each.reads(), *each.writes(npu)] for each in operations if not isinstance(each, Wait)]
+    return [[*each.reads, *each.writes(npu)] for each in operations if not isinstance(each, Wait)]
 
 
 def corruptions(program: Program) -> Iterator[Corruption]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from accelcheck_vela.stream.maps import FeatureMap
 from accelcheck_vela.stream.operations import Dma, Finding, Kernel, Npu, Operation
 from accelcheck_vela.stream.program import Buffer, Layer, Program
-from accelcheck_vela.stream.spans import CONSTANTS, Span, region_name
+from accelcheck_vela.stream.spans import CONSTANTS, Span, first_meeting, region_name
 
 _NOBODY = 0
 
@@ -20,6 +20,7 @@ _NOBODY = 0
 @dataclass
 class _Writer:
     what: str
+    spans: Sequence[Span] = ()
     operation: Kernel | Dma | None = None
     layer: Layer | None = None
     constants_shift: int | None = None
@@ -48,6 +49,8 @@ class Trace:
         self.npu = npu
         self.layers: Mapping[int, Layer] = {}
         self.owners = {region: np.zeros(size, np.uint32) for region, size in sizes.items() if region != CONSTANTS}
+        self.begun: set[int] = set()
+        """The layers of which a kernel has run."""
         self.writers = [_Writer("nothing")]
         self.constants: dict[tuple[int, int], Kernel] = {}
         """The range of each stream of weights or scales in the constants, and a kernel that uses it."""
@@ -58,7 +61,7 @@ class Trace:
         """Every access must already be known to lie inside its region."""
         self.layers, self.constants, self.constant_maps = program.layers, {}, {}
         for buffer in (*program.from_cpu, *program.kept, *program.inputs):
-            self.write([buffer.span], _Writer(f"the tensor {buffer.name!r}", layer=buffer.layer))
+            self.write(_Writer(f"the tensor {buffer.name!r}", [buffer.span], layer=buffer.layer))
         for operation in operations:
             if isinstance(operation, Dma):
                 self.copy(operation)
@@ -70,8 +73,8 @@ class Trace:
             yield from self.delivered(output)
         yield from self.misplaced_constants()
 
-    def write(self, spans: Sequence[Span], writer: _Writer) -> None:
-        for span in spans:
+    def write(self, writer: _Writer) -> None:
+        for span in writer.spans:
             span.view(self.owners[span.region])[...] = len(self.writers)
         self.writers.append(writer)
 
@@ -96,7 +99,7 @@ class Trace:
     def copy(self, dma: Dma) -> None:
         source, destination = dma.source, dma.destination
         if source.region == CONSTANTS:
-            self.write([destination], _Writer("constants", dma, constants_shift=source.start - destination.start))
+            self.write(_Writer("constants", [destination], dma, constants_shift=source.start - destination.start))
             return
         # A copy may carry padding that nothing wrote. Whether that matters shows when a kernel reads it.
         list(self.read(source))
@@ -105,7 +108,10 @@ class Trace:
 
     def run(self, kernel: Kernel) -> Iterator[Finding]:
         layer = self.layers.get(kernel.offset)
-        for role, span in kernel.reads():
+        if layer and layer.starts_at_origin and layer.number not in self.begun:
+            self.begun.add(layer.number)
+            yield from self.first_read(kernel)
+        for role, span in kernel.reads:
             check = self.feature_map if role in kernel.inputs else self.parameters
             if finding := check(kernel, role, span):
                 yield finding
@@ -113,7 +119,16 @@ class Trace:
             if role != "OFM":
                 span.view(self.owners[span.region])[...] = _NOBODY
         what = f"the result of {layer.label if layer else 'another kernel'}"
-        self.write(kernel.ofm.spans, _Writer(what, kernel, layer))
+        self.write(_Writer(what, kernel.ofm.spans, kernel, layer))
+
+    def first_read(self, kernel: Kernel) -> Iterator[Finding]:
+        """A stride can leave the end of a tensor unread, so that an input moved by a pixel still lies inside it."""
+        first = Span(kernel.ifm.region, kernel.ifm.spans[0].start, 1)
+        for _, writer in self.read(first):
+            # A transfer may have moved the tensor since it was written.
+            if writer.layer and first_meeting(writer.spans, [first]) and writer.spans[0].start != first.start:
+                text = f"its IFM starts at {first.start:#x}, and {writer.what} at {writer.spans[0].start:#x}"
+                yield Finding("wrong data", kernel, text, writer.operation)
 
     def feature_map(self, kernel: Kernel, role: str, span: Span) -> Finding | None:
         storage, layer = _storage(kernel.inputs[role]), self.layers.get(kernel.offset)

@@ -1,5 +1,6 @@
 """Follows the registers through a command stream, and gives each operation with the settings that it runs under."""
 
+from operator import itemgetter
 from typing import Any
 
 from accelcheck_vela.stream.commands import Command, Malformed, commands
@@ -12,6 +13,10 @@ _MODES = {
     "OP_DEPTHWISE": ("",),
     "OP_POOL": ("MAX", "AVERAGE", "REDUCE_SUM"),
     "OP_ELEMENTWISE": ("MUL", "ADD", "SUB", "MIN", "MAX", "LRELU", "ABS", "CLZ", "SHR", "SHL"),
+}
+_MAP_FIELDS = "PRECISION REGION HEIGHT0_M1 HEIGHT1_M1 WIDTH0_M1 BASE0 BASE1 BASE2 BASE3 STRIDE_Y STRIDE_X STRIDE_C"
+_MAP_REGISTERS = {
+    name: itemgetter(*(f"{name}_{each}" for each in _MAP_FIELDS.split())) for name in ("IFM", "IFM2", "OFM")
 }
 _UNARY = ("LRELU", "ABS", "CLZ")
 _LAYOUTS: tuple[Layout, ...] = ("NHWC", "NHCWB16")
@@ -32,6 +37,7 @@ class _Registers(dict[str, int]):
     def __init__(self, npu: Npu) -> None:
         super().__init__(PARALLEL_MODE=0)
         self.npu = npu
+        self.maps: dict[tuple[Any, ...], FeatureMap] = {}
 
     def __missing__(self, name: str) -> int:
         raise Malformed(f"it uses {name}, which was never set")
@@ -48,6 +54,13 @@ class _Registers(dict[str, int]):
         return Shape(self[f"{prefix}_HEIGHT_M1"] + 1, self[f"{prefix}_WIDTH_M1"] + 1, self[f"{prefix}_DEPTH_M1"] + 1)
 
     def feature_map(self, name: str, shape: Shape) -> FeatureMap:
+        """Equal maps are one object, whose addresses are worked out once: rolling buffers repeat them many times."""
+        key = (name == "OFM", shape, *_MAP_REGISTERS[name](self))
+        if key not in self.maps:
+            self.maps[key] = self._feature_map(name, shape)
+        return self.maps[key]
+
+    def _feature_map(self, name: str, shape: Shape) -> FeatureMap:
         precision = self[f"{name}_PRECISION"]
         return FeatureMap(
             _bits(self[f"{name}_REGION"], 0, 3),

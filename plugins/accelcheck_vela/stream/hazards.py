@@ -51,7 +51,7 @@ def _first_clash(npu: Npu, previous: Kernel, kernel: Kernel, below: int) -> tupl
     """
     if below and previous.table and not kernel.table and not npu.reserves_tables:
         return 0, f"its buffers overwrite the table in {previous.table} while that is in use"
-    if not below or not first_meeting((span for _, span in kernel.reads()), previous.ofm.spans):
+    if not below or not first_meeting((span for _, span in kernel.reads), previous.ofm.spans):
         return None
     last_blocks = islice(_blocks(previous.ofm.shape, previous.block, backwards=True), below)
     written = [previous.ofm.spans_of(box) for box in last_blocks]
@@ -84,10 +84,10 @@ def check_block_dependencies(operations: Sequence[Operation], npu: Npu) -> Itera
 
 
 def _race(operation: Kernel | Dma, earlier: Kernel | Dma, npu: Npu) -> str | None:
-    writes, earlier_writes = list(operation.writes(npu)), list(earlier.writes(npu))
+    writes, earlier_writes = operation.writes(npu), earlier.writes(npu)
     for verb, mine, earlier_verb, theirs in (
-        ("reads", list(operation.reads()), "writing", earlier_writes),
-        ("writes", writes, "reading", list(earlier.reads())),
+        ("reads", operation.reads, "writing", earlier_writes),
+        ("writes", writes, "reading", earlier.reads),
         ("writes", writes, "writing", earlier_writes),
     ):
         for role, span in mine:

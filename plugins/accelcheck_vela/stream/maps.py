@@ -64,7 +64,12 @@ class FeatureMap:
     @cached_property
     def spans(self) -> list[Span]:
         """Every byte of the map."""
-        return self.spans_of(Box(*map(range, self.shape)))
+        return [span for spans in self._spans_by_tile.values() for span in spans]
+
+    @cached_property
+    def _spans_by_tile(self) -> dict[int, list[Span]]:
+        whole = Box(*map(range, self.shape))
+        return {tile[0]: list(self._in_tile(*tile, whole)) for tile in self._tiles}
 
     def spans_of(self, box: Box) -> list[Span]:
         """The bytes of the elements in `box`, which may reach past the map's edges."""
@@ -73,14 +78,13 @@ class FeatureMap:
     def address_ranges(self) -> list[range | None]:
         """From the first byte to the last of each of the four tiles. None for a tile that holds nothing."""
         ranges: list[range | None] = [None] * 4
-        for tile in self._tiles:
-            spans = list(self._in_tile(*tile, Box(*map(range, self.shape))))
-            ranges[tile[0]] = range(min(each.low for each in spans), max(each.high for each in spans))
+        for tile, spans in self._spans_by_tile.items():
+            ranges[tile] = range(min(each.low for each in spans), max(each.high for each in spans))
         return ranges
 
     @property
     def tiles_in_use(self) -> list[int]:
-        return [number for number, _, _ in self._tiles]
+        return list(self._spans_by_tile)
 
     @cached_property
     def _tiles(self) -> list[tuple[int, range, range]]:

@@ -1,7 +1,7 @@
 """What a decoded command stream holds, and the NPU that it is for."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from accelcheck_vela.stream.maps import FeatureMap, Shape
@@ -9,6 +9,8 @@ from accelcheck_vela.stream.spans import SHRAM, Span
 
 TABLE_BYTES = 2048
 """Lookup tables live in this many bytes at the end of SHRAM."""
+Access = tuple[str, Span]
+"""What the bytes are to an operation, such as IFM, and the bytes."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Kernel:
     def name(self) -> str:
         return f"{self.kind} {self.mode}".strip()
 
-    @property
+    @cached_property
     def inputs(self) -> dict[str, FeatureMap]:
         return {"IFM": self.ifm} | ({"IFM2": self.ifm2} if self.ifm2 else {})
 
@@ -95,18 +97,19 @@ class Kernel:
     def parameters(self) -> tuple[Span, ...]:
         return (*self.weights, *self.scales, *([self.table] if self.table else []))
 
-    def reads(self) -> Iterator[tuple[str, Span]]:
-        for role, each in self.inputs.items():
-            yield from ((role, span) for span in each.spans)
-        yield from (("weights", span) for span in self.weights)
-        yield from (("scales", span) for span in self.scales)
-        if self.table:
-            yield "table", self.table
+    @cached_property
+    def reads(self) -> list[Access]:
+        roles = {role: each.spans for role, each in self.inputs.items()}
+        roles |= {"weights": [*self.weights], "scales": [*self.scales], "table": [self.table] if self.table else []}
+        return [(role, span) for role, spans in roles.items() for span in spans]
 
-    def writes(self, npu: Npu) -> Iterator[tuple[str, Span]]:
-        yield from (("OFM", span) for span in self.ofm.spans)
-        spared = TABLE_BYTES if self.table or npu.reserves_tables else 0
-        yield "buffers", Span(SHRAM, 0, npu.shram_bytes - spared)
+    def writes(self, npu: Npu) -> list[Access]:
+        return [*(("OFM", span) for span in self.ofm.spans), ("buffers", _buffers(npu, self.table is not None))]
+
+
+@cache
+def _buffers(npu: Npu, uses_table: bool) -> Span:
+    return Span(SHRAM, 0, npu.shram_bytes - (TABLE_BYTES if uses_table or npu.reserves_tables else 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +119,12 @@ class Dma:
     offset: int = 0
     name = "DMA"
 
-    def reads(self) -> Iterator[tuple[str, Span]]:
-        yield "source", self.source
+    @property
+    def reads(self) -> list[Access]:
+        return [("source", self.source)]
 
-    def writes(self, npu: Npu) -> Iterator[tuple[str, Span]]:
-        yield "destination", self.destination
+    def writes(self, npu: Npu) -> list[Access]:
+        return [("destination", self.destination)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,8 @@ class Layer:
     """The layers whose results its operations may read, itself included."""
     fully_used: bool = False
     """Whether later layers read all of its result, as they do unless one slices it or strides over it."""
+    starts_at_origin: bool = False
+    """Whether its first kernel reads from the first element of a tensor, as an unsliced convolution's does."""
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ class Span:
 
     def without_repeats(self) -> "Span":
         """The same bytes, less the axes of stride 0, with which a compiler broadcasts."""
-        return Span(self.region, self.start, self.length, (axis for axis in self.axes if axis[1]))
+        axes = [axis for axis in self.axes if axis[1]]
+        return self if axes == self.axes else Span(self.region, self.start, self.length, axes)
 
     def meets_itself(self) -> bool:
         reach = self.length

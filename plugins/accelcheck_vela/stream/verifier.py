@@ -62,7 +62,7 @@ def _settings(operation: Operation) -> Iterator[str]:
         yield f"{operation.source} to {operation.destination}"
     elif isinstance(operation, Kernel):
         yield from (f"{role:8}{each}" for role, each in (operation.inputs | {"OFM": operation.ofm}).items())
-        yield from (f"{role:8}{span}" for role, span in operation.reads() if role not in operation.inputs)
+        yield from (f"{role:8}{span}" for role, span in operation.reads if role not in operation.inputs)
         rows, columns = operation.rows, operation.columns
         if operation.kind != "elementwise":
             pads = f"{rows.pad_before}, {columns.pad_before}, {rows.pad_after}, {columns.pad_after}"

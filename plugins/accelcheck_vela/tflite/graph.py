@@ -79,6 +79,8 @@ class Operator:
     inputs: tuple[Tensor, ...]
     """Without optional ones that are absent."""
     outputs: tuple[Tensor, ...]
+    options: Any
+    """The schema's table for this kind, or None."""
 
     @property
     def name(self) -> str:
@@ -173,7 +175,13 @@ def _graph(model: Any, graph: Any, buffers: list[memoryview | None], offsets: An
         return tuple(tensors[number] for number in _listed(numbers) if number >= 0)
 
     operators = tuple(
-        Operator(index, _kind(model.operatorCodes[each.opcodeIndex]), present(each.inputs), present(each.outputs))
+        Operator(
+            index,
+            _kind(model.operatorCodes[each.opcodeIndex]),
+            present(each.inputs),
+            present(each.outputs),
+            each.builtinOptions,
+        )
         for index, each in enumerate(graph.operators or ())
     )
     return Graph(tensors, operators, present(graph.inputs), present(graph.outputs))
