@@ -1,9 +1,15 @@
 """FINN: its own transformations and RTL layers, with no vendor tool."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from accelcheck import Artifact, Backend, Job, hookimpl
+
+if TYPE_CHECKING:
+    from argparse import ArgumentParser, _SubParsersAction
+    from collections.abc import Callable
 
 
 class Finn(Backend):
@@ -41,3 +47,10 @@ def accelcheck_targets() -> list[Path]:
 @hookimpl
 def accelcheck_installers() -> dict[str, Callable[[], str]]:
     return {"finn": _install}
+
+
+@hookimpl
+def accelcheck_commands(commands: _SubParsersAction[ArgumentParser]) -> None:
+    from accelcheck_finn.existing.command import add_command
+
+    add_command(commands)

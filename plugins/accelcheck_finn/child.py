@@ -13,10 +13,7 @@ from finn.core.onnx_exec import execute_onnx
 from finn.transformation.fpgadataflow.convert_to_hw import (
     binary_matrix_vector_activation,
     conv_inp_gen,
-    duplicate_streams,
     fm_padding,
-    global_acc_pool,
-    pool,
     quantized_matrix_vector_activation,
     thresholding,
     vector_vector_activation,
@@ -31,7 +28,6 @@ from finn.transformation.fpgadataflow.specialize_layers import SpecializeLayers
 from finn.transformation.move_reshape import RemoveCNVtoFCFlatten
 from finn.transformation.qonnx.convert_qonnx_to_finn import ConvertQONNXtoFINN
 from finn.transformation.streamline import Streamline, absorb
-from finn.transformation.streamline.reorder import MakeMaxPoolNHWC
 from finn.transformation.streamline.round_thresholds import RoundAndClipThresholds
 from finn.util.settings import get_settings
 from qonnx.core.modelwrapper import ModelWrapper
@@ -152,8 +148,8 @@ def build(
 def _streamline(model: Any) -> Any:
     model = _apply(model, absorb.AbsorbScalarBiasIntoMultiThreshold(), Streamline())
     if model.get_nodes_by_op_type("Conv"):
-        model = _apply(model, LowerConvsToMatMul(), MakeMaxPoolNHWC(), absorb.AbsorbTransposeIntoMultiThreshold())
-        model = _apply(model, MakeMaxPoolNHWC(), absorb.AbsorbConsecutiveTransposes())
+        model = _apply(model, LowerConvsToMatMul(), absorb.AbsorbTransposeIntoMultiThreshold())
+        model = model.transform(absorb.AbsorbConsecutiveTransposes())
     return _apply(model, ConvertBipolarMatMulToXnorPopcount(), Streamline(), InferDataLayouts(), RemoveUnusedTensors())
 
 
@@ -166,11 +162,8 @@ def _convert_to_hw(model: Any) -> Any:
         quantized_matrix_vector_activation.InferQuantizedMatrixVectorActivation(),
         vector_vector_activation.InferVectorVectorActivation(),
         fm_padding.InferFMPadding(),
-        pool.InferPool(),
         conv_inp_gen.InferConvInpGen(),
         RemoveCNVtoFCFlatten(),
-        global_acc_pool.InferGlobalAccPoolLayer(),
-        duplicate_streams.InferDuplicateStreamsLayer(),
         absorb.AbsorbConsecutiveTransposes(),
         RemoveCNVtoFCFlatten(),
         GiveUniqueNodeNames(),
@@ -198,7 +191,9 @@ def _require_rtl(model: Any, part: str) -> None:
         because = _HLS_BECAUSE.get(node.op_type.removesuffix("_hls"), "")
         raise Unsupported(f"FINN's layer {node.name} exists only as HLS, which needs Vitis{because}")
     layers = [index for index, node in enumerate(nodes) if _is_layer(node)]
-    for index, node in enumerate(nodes):
+    # These mostly stay because of some other node, which is the one to name.
+    bystanders = {"Mul": 1, "Add": 1, "Transpose": 2}
+    for index, node in sorted(enumerate(nodes), key=lambda each: bystanders.get(each[1].op_type, 0)):
         outside = ("Reshape", "Transpose", "Mul") if not layers or not layers[0] < index < layers[-1] else ()
         if not _is_layer(node) and (node.op_type not in outside or not layers):
             raise Unsupported(f"FINN leaves its node {node.name} ({node.op_type}) without an RTL layer")

@@ -9,11 +9,18 @@ from accelcheck.models.graph import Graph, Tensor
 from accelcheck.models.node import Node
 from accelcheck.models.onnx_model import OnnxModel
 
-INPUT = "accelcheck_codes"
-"""The input of the cut model: the integers of the first integer tensor."""
+_INPUT = "accelcheck_codes"
 # FINN leaves these after its last layer, as float arithmetic for the host.
 _TAIL = {"Add", "Sub", "Mul", "Div", "Neg", "Relu", "Clip", "Cast", "View", "Transpose"}
 _NEWEST_IR = 10
+_HLS_ONLY = {
+    "MaxPool": "Pool",
+    "AveragePool": "Pool",
+    "GlobalAveragePool": "GlobalAccPool",
+    "Concat": "StreamingConcat",
+    "Split": "StreamingSplit",
+    "Resize": "UpsampleNearestNeighbour",
+}
 
 
 def edges(graph: Graph) -> tuple[Tensor, Tensor]:
@@ -29,22 +36,32 @@ def edges(graph: Graph) -> tuple[Tensor, Tensor]:
         for node in graph.between([given], [wanted]):
             if given != graph.inputs[0] and graph.inputs[0] in node.inputs:
                 raise Unsupported(f"a branch goes around {graph.label(given)}, and FINN's forks exist only as HLS")
-    for node in graph.between([first.name], [last.name]):
-        if any(
-            graph.tensors[name].dtype != np.float32 for name in (*node.inputs, *node.outputs) if name in graph.tensors
-        ):
-            raise Unsupported(f"{node} does not work on float32 tensors, as FINN's QONNX front end needs")
     return first, last
+
+
+def _refuse_what_has_no_rtl(graph: Graph, nodes: list[Node]) -> None:
+    """At once, and by the user's own names. FINN itself would take a minute to say so, or crash on the way."""
+    for node in nodes:
+        tensors = [graph.tensors[name] for name in (*node.inputs, *node.outputs) if name in graph.tensors]
+        forks = sum(each in nodes for each in graph.consumers(node.inputs[0])) > 1
+        if layer := _HLS_ONLY.get(node.op, "DuplicateStreams" * forks):
+            raise Unsupported(f"{node} needs FINN's layer {layer}, which exists only as HLS and so needs Vitis")
+        if any(tensor.dtype != np.float32 for tensor in tensors):
+            raise Unsupported(f"{node} does not work on float32 tensors, as FINN's QONNX front end needs")
+        groups = node.attributes.get("group", 1)
+        if groups > 1 and any(tensor.frame_shape[0] != groups for tensor in tensors):
+            raise Unsupported(f"{node} has {groups} groups, and FINN takes only plain and depthwise convolutions")
 
 
 def _is_tail(graph: Graph, node: Node) -> bool:
     return node.op in _TAIL and sum(name in graph.tensors for name in node.inputs) == 1
 
 
-def cut(model: OnnxModel) -> OnnxModel:
-    """The model between its edges, for one frame, with its tensors' names kept."""
+def cut(model: OnnxModel) -> onnx.ModelProto:
+    """The model between its edges, for one frame, whose input is the first edge's integers."""
     graph, (first, last) = model.graph, edges(model.graph)
     assert first.quantized is not None
+    _refuse_what_has_no_rtl(graph, graph.between([first.name], [last.name]))
     weights = {tensor.name: tensor for tensor in model.proto.graph.initializer}
     nodes: list[onnx.NodeProto] = []
     initializers: list[onnx.TensorProto] = []
@@ -54,8 +71,8 @@ def cut(model: OnnxModel) -> OnnxModel:
         return name
 
     factors = first.quantized.scale.astype(np.float32)
-    scale = constant(f"{INPUT}_scale", factors.reshape(()) if factors.size == 1 else factors)
-    nodes.append(onnx.helper.make_node("Mul", [INPUT, scale], [first.name], f"{INPUT}_scaled"))
+    scale = constant(f"{_INPUT}_scale", factors.reshape(()) if factors.size == 1 else factors)
+    nodes.append(onnx.helper.make_node("Mul", [_INPUT, scale], [first.name], f"{_INPUT}_scaled"))
     known, waiting = {"", first.name}, [last.name]
     while waiting:
         if (name := waiting[-1]) in known:
@@ -74,14 +91,13 @@ def cut(model: OnnxModel) -> OnnxModel:
             known.update(node.output)
     ports = (
         [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, *tensor.frame_shape))]
-        for name, tensor in ((INPUT, first), (last.name, last))
+        for name, tensor in ((_INPUT, first), (last.name, last))
     )
     body = onnx.helper.make_graph(nodes, "cut", next(ports), next(ports), initializers)
     codes = DataType.holding(first.quantized.low, first.quantized.high)
-    note = body.quantization_annotation.add(tensor_name=INPUT)
+    note = body.quantization_annotation.add(tensor_name=_INPUT)
     note.quant_parameter_tensor_names.add(key="finn_datatype", value=codes.name)
-    proto = onnx.helper.make_model(body, opset_imports=model.proto.opset_import, ir_version=_NEWEST_IR)
-    return OnnxModel(model.name, lambda: proto)
+    return onnx.helper.make_model(body, opset_imports=model.proto.opset_import, ir_version=_NEWEST_IR)
 
 
 def _is_view(graph: Graph, name: str) -> bool:

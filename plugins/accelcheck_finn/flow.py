@@ -14,13 +14,12 @@ import numpy as np
 from accelcheck import cache
 from accelcheck.backend import Artifact, Job
 from accelcheck.errors import BadInput, CompilerFailure, Unsupported
-from accelcheck.golden.evaluate import evaluate
 from accelcheck.models.base import Frames
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.streams.config import MAX_DEPTH
 from accelcheck.streams.reports import DEFAULT_CLOCK_NS
 from accelcheck_finn import environment, layers
-from accelcheck_finn.cut import INPUT, cut, edges
+from accelcheck_finn.cut import cut
 from accelcheck_finn.stages import CHILD, Stages
 
 FORMAT = 1
@@ -31,11 +30,9 @@ _BUILD_LIMIT = 3600
 def compile_job(job: Job) -> Artifact:
     if not isinstance(job.model, OnnxModel):
         raise Unsupported(f"finn takes QONNX models, and {job.model.name} is not one")
-    model, first = cut(job.model), edges(job.model.graph)[0].name
-    settings = _settings(job)
-    proto = model.proto.SerializeToString()
+    settings, proto = _settings(job), cut(job.model).SerializeToString()
     key = [FORMAT, environment.version(), _own_sources(), hashlib.sha256(proto).hexdigest(), settings]
-    entry = cache.entry("finn", key, partial(_build, model, first, settings))
+    entry = cache.entry("finn", key, partial(_build, job.model, proto, settings))
     design = json.loads((entry / "design.json").read_text())
     if "unsupported" in design:
         raise Unsupported(design["unsupported"])
@@ -43,7 +40,7 @@ def compile_job(job: Job) -> Artifact:
     folder = shutil.copytree(entry, job.folder / "finn")
     return Artifact(
         graph=layers.stream_graph(design, folder / "rtl", settings["clock_ns"]),
-        explain=partial(_explain, job.model, first, folder / "stages", design["stages"]),
+        explain=partial(_explain, job.model, folder / "stages", design["stages"]),
         files=(folder / "stages",),
         details={"stages": design["stages"]},
     )
@@ -73,9 +70,9 @@ def _settings(job: Job) -> dict[str, Any]:
     }
 
 
-def _build(model: OnnxModel, first: str, settings: dict[str, Any], folder: Path) -> None:
+def _build(model: OnnxModel, proto: bytes, settings: dict[str, Any], folder: Path) -> None:
     try:
-        design = _checked_design(model, first, settings, folder)
+        design = _checked_design(model, proto, settings, folder)
     except Unsupported as error:
         # A suite meets the same refusals at every run, and FINN takes seconds to reach each.
         design = {"unsupported": str(error)}
@@ -83,23 +80,22 @@ def _build(model: OnnxModel, first: str, settings: dict[str, Any], folder: Path)
     (folder / "design.json").write_text(json.dumps(design))
 
 
-def _checked_design(model: OnnxModel, first: str, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _checked_design(model: OnnxModel, proto: bytes, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     work = folder / "stages"
     work.mkdir()
     design: dict[str, Any] = environment.worker(CHILD).call(
-        "build", limit=_BUILD_LIMIT, proto=model.proto.SerializeToString(), folder=work, **settings
+        "build", limit=_BUILD_LIMIT, proto=proto, folder=work, **settings
     )
-    stages = Stages(model, work, model.stimulus(_PROBE_FRAMES, np.random.default_rng(0))[INPUT])
+    stages = Stages(model.graph, work, model.stimulus(_PROBE_FRAMES, np.random.default_rng(0)))
     if broken := stages.first_broken(design["stages"]):
         raise CompilerFailure(broken)
-    design["places"] = stages.places(design["stages"][-1], [each["op"] for each in design["layers"]], first)
+    design["places"] = stages.places(design["stages"][-1], [each["op"] for each in design["layers"]])
     design["sources"] = layers.gather(design["layers"], Path(design.pop("library")), work, folder / "rtl")
     for generated in filter(Path.is_dir, list(work.iterdir())):
         shutil.rmtree(generated)
     return design
 
 
-def _explain(model: OnnxModel, first: str, folder: Path, stages: list[str], frames: Frames) -> str:
-    codes = evaluate(model.graph, frames, [first], codes=[first])[first]
-    broken = Stages(cut(model), folder, codes).first_broken(stages)
+def _explain(model: OnnxModel, folder: Path, stages: list[str], frames: Frames) -> str:
+    broken = Stages(model.graph, folder, frames).first_broken(stages)
     return broken or "The model is right on this frame after each of FINN's stages, so the fault is in its RTL."

@@ -58,10 +58,14 @@ def _with_streamer(layer: Layer, own: Path) -> list[Path]:
     return [streamer, wrapper]
 
 
+def input_ports(wrapper: Path) -> list[str]:
+    """FINN's and Vivado's wrappers declare one port a line."""
+    return re.findall(r"^\s*input\b(?:\s*\[.*\])?\s*(\w+)", wrapper.read_text(encoding="utf-8"), re.MULTILINE)
+
+
 def _unused_inputs(wrapper: Path) -> list[str]:
-    """AXI-Lite, set selection and the double-rate clock. FINN's wrappers declare one port a line."""
-    inputs = re.findall(r"^\s*input\b(?:\s*\[.*\])?\s*(\w+)", wrapper.read_text(encoding="utf-8"), re.MULTILINE)
-    return [port for port in inputs if not _DRIVEN.fullmatch(port)]
+    """AXI-Lite, set selection and the double-rate clock."""
+    return [port for port in input_ports(wrapper) if not _DRIVEN.fullmatch(port)]
 
 
 def stream_graph(design: Mapping[str, Any], folder: Path, clock_ns: float) -> StreamGraph:
@@ -69,7 +73,7 @@ def stream_graph(design: Mapping[str, Any], folder: Path, clock_ns: float) -> St
     links = []
     for source, sink, place in zip([None, *layers], [*layers, None], places, strict=True):
         name = "input" if source is None else "output" if sink is None else f"{source['name']}_out"
-        port = source["ports"][1] if source else sink["ports"][0]
+        port = source["ports"][1] if source else layers[0]["ports"][0]
         links.append(Link(name, _stream(port, place), _end(source, 1, "out0"), _end(sink, 0, "in0")))
     weights = Pins("weights_data", "weights_valid", "weights_ready")
     return StreamGraph(

@@ -27,14 +27,16 @@ _EDITS: dict[str, tuple[Callable[[str], str], str]] = {
 }
 
 
+def reworded(name: str, text: str) -> str:
+    return _EDITS[name][0](text) if name in _EDITS else text
+
+
 def copy_source(source: Path, target: Path) -> None:
-    text = source.read_text(encoding="utf-8")
-    if source.name in _EDITS:
-        edit, purpose = _EDITS[source.name]
-        original, text = text, edit(text)
-        if text == original:
-            raise ToolError(
-                f"{source} has changed: the edit that {purpose}, which Verilator needs, no longer applies. "
-                "Bring it up to date in accelcheck_finn/library.py"
-            )
+    original = source.read_text(encoding="utf-8")
+    text = reworded(source.name, original)
+    if source.name in _EDITS and text == original:
+        raise ToolError(
+            f"{source} has changed: the edit that {_EDITS[source.name][1]}, which Verilator needs, no longer applies. "
+            "Bring it up to date in accelcheck_finn/library.py"
+        )
     target.write_text(text, encoding="utf-8")

@@ -1,6 +1,7 @@
 """Holds the model that each of FINN's stages leaves to golden, and finds golden's tensors among FINN's streams."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ from accelcheck.golden.compare import compare
 from accelcheck.golden.evaluate import evaluate
 from accelcheck.golden.quantizers import STEP_OPS
 from accelcheck.golden.values import Array
+from accelcheck.models.base import Frames
 from accelcheck.models.comparison import shape_mismatch
-from accelcheck.models.graph import Tensor
-from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.models.graph import Graph, Tensor
 from accelcheck_finn import environment
-from accelcheck_finn.cut import INPUT
+from accelcheck_finn.cut import edges
 
 CHILD = Path(__file__).with_name("child.py")
 Axes = tuple[int, ...] | None
@@ -34,24 +35,24 @@ def arranged(seen: Array, golden: Array) -> tuple[Array, Axes]:
 
 
 class Stages:
-    """The stages of one build, on some frames of the cut model."""
+    """The stages of one build, on some input frames of the model."""
 
-    def __init__(self, model: OnnxModel, folder: Path, frames: Array) -> None:
-        self.graph, self.folder, self.feeds = model.graph, folder, {INPUT: frames.astype(np.float32)}
-        (self.output,) = self.graph.outputs
-        self.expected = model.evaluate(self.feeds)
+    def __init__(self, graph: Graph, folder: Path, frames: Frames) -> None:
+        self.graph, self.folder, (self.first, self.last) = graph, folder, edges(graph)
+        nodes = graph.between([self.first.name], [self.last.name])
         self.quantizers, self.sums = (
-            [self.graph.tensors[node.outputs[0]] for node in self.graph.nodes if node.op in ops]
+            [graph.tensors[node.outputs[0]] for node in nodes if node.op in ops]
             for ops in (STEP_OPS, ("MatMul", "Conv"))
         )
-        names = [each.name for each in (*self.quantizers, *self.sums) if each.quantized] + [self.output]
-        self.codes = evaluate(self.graph, self.feeds, names, codes=names)
+        names = [each.name for each in (self.first, *self.quantizers, *self.sums) if each.quantized]
+        self.codes = evaluate(graph, frames, names, codes=names)
+        self.sent = self.codes[self.first.name].astype(np.float32)
+        self.feeds = {self.first.name: self.sent * _scale(self.first)}
+        self.expected = evaluate(graph, self.feeds, [self.last.name])
 
     def _execute(self, stage: str) -> Any:
         try:
-            return environment.worker(CHILD).call(
-                "execute", path=self.folder / f"{stage}.onnx", frames=self.feeds[INPUT]
-            )
+            return environment.worker(CHILD).call("execute", path=self.folder / f"{stage}.onnx", frames=self.sent)
         except CompilerFailure as error:
             raise CompilerFailure(f"FINN cannot execute the model that its stage {stage} left: {error}") from None
 
@@ -63,14 +64,17 @@ class Stages:
         return ""
 
     def _fault(self, executed: Mapping[str, Any]) -> str:
-        observed = {self.output: executed["output"]}
+        observed = {self.last.name: executed["output"]}
         if mismatch := shape_mismatch(observed, self.expected):
             return str(mismatch)
         taps = self._quantized(executed["shares"])
         arguments = (self.graph, self.feeds, self.expected, observed)
         tapped = compare(*arguments, taps=lambda rows: {name: values[rows] for name, values in taps.items()})
         # Taps settle borderline values and name the layer, but only a wrong output condemns a stage.
-        return str(tapped) if tapped.failed and compare(*arguments).failed else ""
+        if not tapped.failed or not compare(*arguments).failed:
+            return ""
+        # The user's tolerance is for the host's float tail, and cannot excuse a stage.
+        return str(replace(tapped, largest_error=np.inf))
 
     def _quantized(self, shares: Sequence[Array]) -> dict[str, Array]:
         """The value of each quantizer. FINN keeps them in order, but moves their offsets and scales elsewhere."""
@@ -83,7 +87,7 @@ class Stages:
                 values[tensor.name] = codes * kind.scale
         return values
 
-    def places(self, stage: str, operators: Sequence[str], first: str) -> list[Place]:
+    def places(self, stage: str, operators: Sequence[str]) -> list[Place]:
         """Golden's tensor, or nothing, for the design's input and for each layer's output."""
         executed = self._execute(stage)
         streams = executed["streams"]
@@ -92,12 +96,10 @@ class Stages:
             indices = [index for index, op in enumerate(operators, 1) if op.startswith(kinds)]
             for index, tensor in zip(indices, tensors, strict=True) if len(indices) == len(tensors) else ():
                 found[index] = self._inner(streams[index], tensor, is_sum=tensors is self.sums)
-        found[0] = _edge(streams[0], self.feeds[INPUT], first)
-        quantized = self.graph.tensors[self.output].quantized
-        assert quantized is not None
+        found[0] = _edge(streams[0], self.sent, self.first.name)
         # FINN's own output, not golden's, so that a borderline value cannot hide the match.
-        found[-1] = _edge(streams[-1], np.rint(executed["output"] / quantized.scale), self.output)
-        return [{} if place.get("tensor") == self.output else place for place in found[:-1]] + found[-1:]
+        found[-1] = _edge(streams[-1], np.rint(executed["output"] / _scale(self.last)), self.last.name)
+        return [{} if place.get("tensor") == self.last.name else place for place in found[:-1]] + found[-1:]
 
     def _inner(self, stream: Array, tensor: Tensor, is_sum: bool) -> Place:
         golden = self.codes.get(tensor.name)
@@ -122,3 +124,8 @@ def _edge(stream: Array, codes: Array, name: str) -> Place:
     raise Unsupported(
         f"FINN's design does not start or end at the integers of {name!r}: it leaves the host a step more"
     )
+
+
+def _scale(tensor: Tensor) -> Array:
+    assert tensor.quantized is not None
+    return tensor.quantized.scale

@@ -36,12 +36,14 @@ def _readings(trace: Array, tensor: Tensor) -> Iterator[Array]:
         yield from (codes * tensor.quantized.scale for codes in layouts)
 
 
-def _distance(values: Array, golden: Array) -> float:
-    """Zeros are left out where both have them, as they agree under any scale."""
-    telling = (golden != 0) | (values != 0)
+def _distance(values: Array, golden: Array) -> tuple[float, float]:
+    """The median error, then the mean one, which tells a quantizer from an input that is mostly on its steps."""
+    # Zeros agree under any scale, so they say nothing.
+    errors = np.abs(values - golden)[(golden != 0) | (values != 0)]
     if not np.any(golden):
-        return np.inf if telling.any() else 0.0
-    return float(np.median(np.abs(values - golden)[telling]) / np.mean(np.abs(golden[golden != 0])))
+        return (np.inf, np.inf) if errors.size else (_FLOAT_ROUNDING, 0.0)
+    errors = errors / np.mean(np.abs(golden[golden != 0]))
+    return max(float(np.median(errors)), _FLOAT_ROUNDING), float(np.mean(errors))
 
 
 def match(graph: Graph, frames: Frames, traces: Mapping[str, Array]) -> dict[str, Match | None]:
@@ -56,7 +58,7 @@ def match(graph: Graph, frames: Frames, traces: Mapping[str, Array]) -> dict[str
             if golden[tensor.name].size == trace.size
             for values in _readings(trace, tensor)
         ]
-        distance, index, values = min(options, key=lambda option: option[:2], default=(np.inf, 0, trace))
+        (distance, _), index, values = min(options, key=lambda option: option[:2], default=((np.inf, 0), 0, trace))
         if distance <= _ALIKE:
             name, left = left[index].name, left[index:]
             error = float(np.abs(values - golden[name]).max())

@@ -1,0 +1,1 @@
+"""Checks the output folder of a FINN build that was made elsewhere."""

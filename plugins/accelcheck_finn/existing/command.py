@@ -1,0 +1,52 @@
+"""`accelcheck finn-build`."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+
+from accelcheck.errors import BadInput, CompilerFailure
+
+_REQUEST = ("inputs", "expect", "frames", "stall")
+
+
+def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = commands.add_parser("finn-build", help="check the output folder of a FINN build", allow_abbrev=False)
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="the build's output_dir")
+    add("model", nargs="?", metavar="MODEL", help="default: the build's own streamlined model")
+    add("--inputs", type=Path, metavar="X.npy", help="input frames; default: generated ones")
+    add("--expect", type=Path, metavar="Y.npy", help="expected outputs, in place of the golden model's")
+    add("--frames", type=int, metavar="N", help="how many frames to generate")
+    add("--stall", type=float, metavar="P", help="the chance that a port pauses; 0 runs only at full rate")
+    add("--seed", type=int, default=0, metavar="S", help="for stimulus and stalls")
+    add("--require", choices=["simulation"], help="fail if the stitched Verilog cannot be simulated")
+    add("--out", type=Path, metavar="DIR", help="write the results, arrays and RTL here")
+    parser.set_defaults(run=_check)
+
+
+def _check(options: argparse.Namespace) -> int:
+    from accelcheck.bench import Bench
+    from accelcheck.cli.verify import conclude
+    from accelcheck.outfiles import OutFolder
+    from accelcheck.progress import heartbeat
+    from accelcheck_finn.existing.check import check_build
+
+    if options.out and options.out.resolve().is_relative_to(options.folder.resolve()):
+        raise BadInput("--out must lie outside the build, whose reports have the same names as ours")
+    files = {"inputs": options.inputs, "expected": options.expect}
+    out = OutFolder(options.out, {role: path for role, path in files.items() if path}) if options.out else None
+    bench, run = Bench(seed=options.seed, require=filter(None, [options.require])), None
+    try:
+        with heartbeat(lambda: bench.stopwatch.running):
+            run = check_build(bench, options.folder, options.model, **{key: getattr(options, key) for key in _REQUEST})
+    except CompilerFailure:
+        if bench.result().verdict != "failed":
+            raise
+    words = ["accelcheck", "finn-build", options.folder, *filter(None, [options.model])]
+    words += [
+        f"--{key}={value}" for key in (*_REQUEST, "seed", "require") if (value := getattr(options, key)) is not None
+    ]
+    result = bench.result(options.folder.resolve().name, shlex.join(map(str, words)))
+    return conclude(result, out, run.build if run else None, run)
