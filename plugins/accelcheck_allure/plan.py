@@ -16,6 +16,13 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _as_workers(value: Any) -> Any:
+    text = str(value).strip().lower()
+    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= 1024):
+        raise ValueError(f'give a number from 1 to 1024, or "auto", not {value!r}')
+    return text if text == "auto" else int(text)
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
@@ -31,7 +38,7 @@ class Plan(Schema):
     require: Names = ()
     seed: int = 0
     baseline: str | None = None
-    workers: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"] = "auto"
+    workers: Annotated[int | Literal["auto"], BeforeValidator(_as_workers)] = "auto"
     hosts: Names = ()
     """xdist's `--tx` specifications, in place of local workers."""
     budget_minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None

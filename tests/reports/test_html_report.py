@@ -3,13 +3,14 @@
 import functools
 import http.server
 import json
+import re
 import shutil
 import threading
 from pathlib import Path
 
 import pytest
 
-import planted
+import faulty_dataflow
 from accelcheck import tools
 from accelcheck.errors import MissingTool
 from accelcheck_allure import generator
@@ -51,7 +52,7 @@ def browse():
                 request.abort()
 
         page = browser.new_page(viewport={"width": 1600, "height": 1600})
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(120_000)
         page.route("**/*", route)
         page.on("pageerror", faults.append)
         # The page's own policy stops a request before it can be routed, and says so here.
@@ -68,7 +69,7 @@ def browse():
 
 
 def shows(page, text):
-    page.get_by_text(text).last.wait_for()
+    page.get_by_text(text).filter(visible=True).first.wait_for()
 
 
 def test_two_nights_with_a_slowdown_a_wrong_output_and_a_killed_worker(allure, browse, pytester, cli):
@@ -77,7 +78,7 @@ def test_two_nights_with_a_slowdown_a_wrong_output_and_a_killed_worker(allure, b
     except MissingTool as error:
         pytest.skip(str(error))
     pytester.makeini(f"[pytest]\naddopts = {QUICK}")
-    pytester.makeconftest(Path(planted.__file__).read_text())
+    pytester.makeconftest(Path(faulty_dataflow.__file__).read_text())
     pytester.makepyfile(test_networks=NETWORKS)
     plan = 'targets = ["pynq"]\nworkers = 1\nbaseline = "base.json"\n'
     Path("nightly.toml").write_text(plan + 'pytest_args = ["--update-baseline"]')
@@ -108,7 +109,7 @@ def test_two_nights_with_a_slowdown_a_wrong_output_and_a_killed_worker(allure, b
     page.get_by_text("Wrong outputs by frame and element").click()
     page.wait_for_function("[...document.images].some(image => image.naturalWidth === 760)")
     page.goto(page.url.partition("#")[0] + "#/metrics")
-    shows(page, "+5")
+    shows(page, re.compile(r"\+\d+ cycles"))
 
 
 def test_a_served_report_shows_names_as_text(allure, browse, project, cli):

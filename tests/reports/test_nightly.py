@@ -130,7 +130,7 @@ def test_an_interrupted_night_keeps_its_results(night, how):
     [
         ('target = ["desk"]', "nightly.toml:1: target: unknown key 'target'. Did you mean 'targets'?"),
         ("\nbudget_minutes = -1", "nightly.toml:2: budget_minutes"),
-        ("workers = 0", "workers"),
+        ("workers = 0", "workers: give a number from 1"),
         ("keep_runs = 0", "keep_runs"),
         ('targets = ["dsk"]', "Did you mean 'desk'?"),
         ('workers = 1\nsuites = ["absent.py"]', "absent.py"),
