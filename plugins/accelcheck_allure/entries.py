@@ -114,8 +114,8 @@ def _description(case: Case) -> str:
         parts.append(f"<p>{escape(cleandoc(text))}</p>")
     if again := case.facts.get("again"):
         parts.append(f"<p>Again: <code>{escape(printable(again))}</code></p>")
-    if case.result and case.result.waves:
-        parts.append(f"<p>{escape(printable(case.result.waves))}</p>")
+    if case.result and case.result.waves and (cycle := case.result.details.get("failing_cycle")) is not None:
+        parts.append(f"<p>In the waves, the failure is at cycle {cycle:,}.</p>")
     return "".join(parts)
 
 
