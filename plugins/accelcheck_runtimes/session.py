@@ -12,6 +12,7 @@ import onnx
 from accelcheck.backend import Artifact, Job
 from accelcheck.checks.offload import Placement, offload_check, offload_details
 from accelcheck.errors import CompilerFailure, Unsupported
+from accelcheck.golden.quantizers import STEP_OPS
 from accelcheck.models.base import Frames
 from accelcheck.models.calls import as_calls, from_calls
 from accelcheck.models.graph import Graph
@@ -57,8 +58,11 @@ class _Session:
 
 
 def _with_inner_outputs(proto: onnx.ModelProto, graph: Graph) -> onnx.ModelProto:
+    # A tap stops fusion, and so moves borderline values. Up to the last quantizer, only quantizers are tapped.
+    last = max((index for index, node in enumerate(graph.nodes) if node.op in STEP_OPS), default=0)
+    wanted = [node.outputs[0] for index, node in enumerate(graph.nodes) if index >= last or node.op in STEP_OPS]
     made = {name for node in proto.graph.node for name in node.output} - set(graph.outputs)
-    inner = [each for each in graph.tensors.values() if each.name in made and each.dtype.kind in "fiub"]
+    inner = [graph.tensors[name] for name in wanted if name in made and graph.tensors[name].dtype.kind in "fiub"]
     tapped = onnx.ModelProto()
     tapped.CopyFrom(proto)
     tapped.graph.output.extend(value_info(each.name, each.shape, each.dtype) for each in inner)

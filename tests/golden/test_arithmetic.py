@@ -155,6 +155,19 @@ def test_the_bound_on_floats_takes_any_order_of_summing_and_no_half_precision():
     assert judged(model, inputs, coarse, tolerance=Tolerance(atol * 0.9)).failed
 
 
+def test_the_bound_stays_tight_in_a_deep_float_network():
+    writer, rng = Writer(), np.random.default_rng(0)
+    x = writer.input("input", (1, 256))
+    for _ in range(50):
+        x = writer.node(
+            "Add", x, writer.node("MatMul", writer.node("Relu", x), writer.constant(rng.normal(0, 0.03, (256, 256))))
+        )
+    model, inputs = model_of(writer, x), rng.normal(size=(4, 256))
+    right = model.golden(inputs)
+    assert not judged(model, inputs, right + np.abs(right).max() * 1e-5).failed
+    assert judged(model, inputs, right * 1.001).counts["wrong"] == 4
+
+
 def test_an_operator_with_no_rule_of_its_own_is_bounded_too():
     inputs = np.random.default_rng(0).normal(size=(50, 2, 64)).astype(F)
     model = chain((1, 2, 64), ("Mul", 1.7), ("InstanceNormalization", [1, 1], [0, 0]))

@@ -58,6 +58,11 @@ def test_more_than_one_undecided_frame_in_a_hundred_fails(count, fails):
     assert "undecided" in str(comparison)
 
 
+def test_frames_that_were_not_searched_are_not_called_wrong():
+    model, inputs, _, device = tangled(1)
+    assert judged(model, inputs.repeat(6, 0), device.repeat(6, 0)).counts == {"undecided": 6}
+
+
 def test_taps_decide_what_the_search_cannot():
     model, inputs, inner, _ = tangled(1)
     device = inner.astype(np.float64) @ (2.0 ** np.arange(24).reshape(-1, 1) % 1009)

@@ -102,7 +102,7 @@ class Judge:
 
     def run(self, trials: Sequence[Trial]) -> None:
         with np.errstate(all="ignore"):
-            for chunk in chunks(self.graph, len(trials)):
+            for chunk in chunks(self.graph, len(trials), keeps_all=True):
                 self._run(trials[chunk])
 
     def _run(self, trials: Sequence[Trial]) -> None:
@@ -146,7 +146,8 @@ class Judge:
         """The layer that makes an observed tensor from the observed ones before it."""
         nodes = self.graph.between({*self.feeds, *self.observed} - {name}, [name])
         names = [node.name for node in nodes if node.op in _LAYERS] or [node.name for node in nodes[-1:]] or [name]
-        return " or ".join(dict.fromkeys(names))
+        names = list(dict.fromkeys(names))
+        return " or ".join(names) if len(names) <= 3 else f"one from {names[0]} to {names[-1]}"
 
     def _quantize(self, index: int, node: Node, stairs: Staircase, x: Bounded, trials: Sequence[Trial]) -> Value:
         position, radius = self.rules.position(stairs, x)

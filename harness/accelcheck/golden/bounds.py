@@ -23,6 +23,10 @@ _FUNCTION_ULPS = 8
 # These are commonly computed with an error that is small beside 1, not beside the result.
 _ABSOLUTE_ERROR = {"Sigmoid", "Tanh", "Erf", "Softplus", "Elu", "Selu", "HardSigmoid", "Log", "Sin", "Cos"}
 _ABSOLUTE_ERROR |= {"Gelu", "HardSwish", "Mish", "Celu"}
+_PRODUCTS = ("MatMul", "Conv", "ConvTranspose")
+# Bounds compound from layer to layer and real errors do not: after 50 layers, 6% would pass where the error is 1e-7.
+# So from this depth, a radius is at most so many units in the last place of a frame's largest value.
+_DEEP, _MOST_DEEP_ULPS, _TELLING_ELEMENTS = 3, 2048, 16
 _MOVES = {"View", "Transpose", "Slice", "Gather", "Split", "Tile", "Expand", "DepthToSpace", "SpaceToDepth"}
 _SELECTS = {"Relu", "Clip", "Max", "Min", "Abs", "Neg", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin"}
 _SELECTS |= _MOVES | {"Concat", "Pad", "Where", "TopK", "Im2Col", "GatherElements", "GatherND"}
@@ -33,6 +37,8 @@ class Bounded:
     value: Value
     radius: Array
     exact: Array | bool = False
+    depth: int = 0
+    """How many layers of float sums lie between this and the inputs or the last quantizer."""
 
     @cached_property
     def as_written(self) -> "Bounded":
@@ -40,6 +46,10 @@ class Bounded:
         bounded = Bounded(self.value, np.where(self.exact, 0.0, self.radius))
         vars(bounded)["centre"] = self.centre
         return bounded
+
+    @cached_property
+    def quantum(self) -> Array:
+        return _quantum(self.centre, None)
 
     @property
     def allowed(self) -> Array:
@@ -116,10 +126,13 @@ class Arithmetic:
         if isinstance(first, Quantized) and self.integer_sums and np.all(_is_power_of_two(first.scale)):
             return [self.given(first)]
         radii = self._radii(node, inputs, outputs)
+        depth = max(x.depth for x in inputs if x) + (node.op in _PRODUCTS)
+        if depth >= _DEEP and node.op in (*_PRODUCTS, "Add") and math.prod(first.shape[1:]) >= _TELLING_ELEMENTS:
+            radii = [np.minimum(radii[0], _MOST_DEEP_ULPS * self.ulp * _largest(real(first)))]
         if not any(np.any(x.exact) for x in inputs[:1] if x) and node.op not in _SELECTS:
-            return list(map(Bounded, outputs, radii))
+            return [Bounded(y, radius, False, depth) for y, radius in zip(outputs, radii, strict=True)]
         written = replace(self, as_written=True)._radii(node, [x and x.as_written for x in inputs], outputs)
-        return list(map(Bounded, outputs, radii, (radius == 0 for radius in written)))
+        return [Bounded(y, radius, own == 0, depth) for y, radius, own in zip(outputs, radii, written, strict=True)]
 
     def _radii(self, node: Node, inputs: Sequence[Bounded | None], outputs: Sequence[Value]) -> list[Array]:
         results = [real(each) for each in outputs]
@@ -137,18 +150,19 @@ class Arithmetic:
 
     def _mixed(self, node: Node, inputs: Sequence[Bounded | None], results: Sequence[Array]) -> list[Array]:
         """An estimate for an operator with no rule. Its sums may cancel, so a frame's elements share one radius."""
-
-        def largest(array: Array) -> Array:
-            over = np.abs(array).max(tuple(range(array.ndim > 1, array.ndim)), keepdims=True, initial=0)
-            return np.broadcast_to(over, array.shape)
-
         probes = [_carried(node, inputs, results, rng) for rng in (None, np.random.default_rng(0))]
         return [
-            self.rounded(2 * largest(np.maximum(*moved)), 4 * _FUNCTION_ULPS * largest(y))
+            self.rounded(2 * _largest(np.maximum(*moved)), 4 * _FUNCTION_ULPS * _largest(y))
             if y.dtype.kind == "f"
             else moved[0]
             for y, *moved in zip(results, *probes, strict=True)
         ]
+
+
+def _largest(array: Array) -> Array:
+    """For each element, the largest magnitude in its frame."""
+    over = np.abs(array).max(tuple(range(array.ndim > 1, array.ndim)), keepdims=True, initial=0)
+    return np.broadcast_to(over, array.shape)
 
 
 def _is_power_of_two(scale: Array) -> Array:
@@ -214,10 +228,10 @@ def _quantum(x: Array, axes: tuple[int, ...] | None) -> Array:
     return np.where(x == 0, np.inf, np.ldexp((digits & -digits).astype(np.float64), exponent - 53)).min(axes)
 
 
-def _fits(rules: Arithmetic, size: Array, x: Array, weights: Array) -> Array:
+def _fits(rules: Arithmetic, size: Array, x: Array, weight_quantum: Array | float) -> Array:
     """Where every partial sum is exact, in any order."""
     rowwise = x.ndim > 1 and x.ndim == size.ndim and len(x) == len(size)
-    quantum = _quantum(x, tuple(range(1, x.ndim)) if rowwise else None) * _quantum(weights, None)
+    quantum = _quantum(x, tuple(range(1, x.ndim)) if rowwise else None) * weight_quantum
     return size * rules.ulp <= 2 * along(np.asarray(quantum), 0, max(1, size.ndim))
 
 
@@ -230,7 +244,7 @@ def _products(rules: Arithmetic, node: Node, y: Array, x: Bounded, w: Bounded) -
     squares = sums(x.radius**2, w.centre**2) if x.radius.any() else np.zeros(())
     squares = squares + sums(x.centre**2, w.radius**2) if w.radius.any() else squares
     terms = x.centre.shape[-1] if node.op == "MatMul" else w.centre.size // w.centre.shape[node.op == "ConvTranspose"]
-    return rules.rounded(np.sqrt(squares), _sum_ulps(terms) * size, lambda: _fits(rules, size, x.centre, w.centre))
+    return rules.rounded(np.sqrt(squares), _sum_ulps(terms) * size, lambda: _fits(rules, size, x.centre, w.quantum))
 
 
 def _reduction(rules: Arithmetic, node: Node, y: Array, x: Bounded, *rest: Bounded | None) -> Array:
@@ -241,7 +255,7 @@ def _reduction(rules: Arithmetic, node: Node, y: Array, x: Bounded, *rest: Bound
     size = reduced(np.abs(x.centre))
 
     def exact() -> Array:
-        return _fits(rules, size * terms, x.centre, np.ones(())) & rules.holds(y)
+        return _fits(rules, size * terms, x.centre, 1.0) & rules.holds(y)
 
     return rules.rounded(reduced(x.radius), _sum_ulps(terms) * size, exact)
 

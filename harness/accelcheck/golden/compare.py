@@ -15,7 +15,7 @@ from accelcheck.models.graph import Graph
 Taps = Callable[[Array], Mapping[str, Array]]
 """Given frame numbers, the device's inner tensors for those frames: as integers if the outputs are, else as values."""
 
-# Once the check has failed, further searching only refines a count.
+# Once the check has failed, further searching only refines a count: later frames are counted like the earlier ones.
 _SEARCHES_AFTER_FAILURE = 3
 _BATCH_ELEMENTS = 1 << 23
 _OUTCOMES: dict[bool | None, Outcome] = {True: "borderline", False: "wrong", None: "undecided"}
@@ -64,6 +64,8 @@ def compare(
                 searches_left -= comparison.failed
                 # Hardware's taps are the wires themselves. Software's come from another build, and may round otherwise.
                 explained = inner_judge.search(inner) if codes else judge.search(trial)
+            elif not explained and trial.open and not comparison.counts["wrong"]:
+                explained = None
             difference = trial.difference
             own = observed[inner.tensor][frame] if inner.tensor in observed and inner.tensor in tapped else None
             # A fault that a build with taps does not have, as in a fusion that they prevent, has no layer.

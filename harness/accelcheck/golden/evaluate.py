@@ -10,12 +10,13 @@ from accelcheck.golden.values import Array, Quantized, Value, code_type, real
 from accelcheck.models.graph import Graph
 
 # Tensors of about this many elements stay in the processor's cache, and bound the memory for any number of frames.
-_CHUNK_ELEMENTS = 1 << 18
+_CHUNK_ELEMENTS = 1 << 19
 
 
-def chunks(graph: Graph, count: int) -> Iterator[slice]:
-    largest = max(math.prod(tensor.frame_shape) for tensor in graph.tensors.values())
-    size = max(1, _CHUNK_ELEMENTS // max(1, largest)) if graph.rowwise else 1
+def chunks(graph: Graph, count: int, keeps_all: bool = False) -> Iterator[slice]:
+    """`keeps_all` is for a caller that holds every tensor of a chunk at once."""
+    sizes = [math.prod(tensor.frame_shape) for tensor in graph.tensors.values()]
+    size = max(1, _CHUNK_ELEMENTS // max(1, *sizes, keeps_all * sum(sizes) // 8)) if graph.rowwise else 1
     return (slice(start, start + size) for start in range(0, count, size))
 
 

@@ -45,7 +45,9 @@ def _prepared(weights: Quantized, summed: tuple[int, ...], peak: int) -> tuple[A
     bound = int(np.abs(weights.codes).sum(summed, dtype=np.float64).max()) * peak
     if bound >= 1 << 63:
         raise ValueError("its sums need more than 64 bits")
-    return weights.codes.astype(code_type(bound), copy=False), bound
+    # Channels last in memory, as a convolution reads them.
+    codes = np.ascontiguousarray(np.moveaxis(weights.codes, 1, -1), code_type(bound))
+    return np.moveaxis(codes, -1, 1), bound
 
 
 def _matmul(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:

@@ -10,7 +10,7 @@ import onnx
 
 from accelcheck.golden import exact, windows
 from accelcheck.golden.quantizers import staircase
-from accelcheck.golden.values import Array, Value, along, real
+from accelcheck.golden.values import Array, Quantized, Value, along, real
 from accelcheck.models.node import Node
 
 
@@ -20,6 +20,8 @@ def apply(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
         return [steps(real(inputs[0]))]
     if (result := exact.apply(node, inputs)) is not None:
         return [result]
+    if node.op == "BatchNormalization" and isinstance(inputs[0], Quantized) and len(node.outputs) == 1:
+        return [_normalized_codes(node, inputs[0], *(real(x) for x in inputs[1:] if x is not None))]
     return list(apply_real(node, [None if x is None else real(x) for x in inputs]))
 
 
@@ -56,6 +58,26 @@ def _batch_norm(node: Node, x: Array, *parameters: Array) -> Array:
     # The reference uses the batch's own statistics in old opsets, whenever `momentum` is set.
     gain, bias, mean, variance = (along(p, 1, x.ndim) if p.ndim == 1 else p for p in parameters)
     return (x - mean) / np.sqrt(variance + node.attributes.get("epsilon", 1e-5)) * gain + bias
+
+
+def _normalized_codes(node: Node, x: Quantized, *parameters: Array) -> Array:
+    """In two passes over the data, not five. In float64, the order makes no difference that float32 could show."""
+    rank = len(x.shape)
+    gain, bias, mean, variance = ((along(p, 1, rank) if p.ndim == 1 else p).astype(np.float64) for p in parameters)
+    slope = gain / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
+    y = x.codes.astype(np.float64)
+    y *= _laid_out_like(y, x.scale * slope)
+    y += _laid_out_like(y, bias - mean * slope)
+    return y
+
+
+def _laid_out_like(x: Array, small: Array) -> Array:
+    """numpy is slow to broadcast along a short innermost axis, as the channels are after a convolution."""
+    if small.ndim == x.ndim and len(small) > 1:
+        return small
+    frame = np.empty_like(x[:1])
+    frame[...] = small
+    return frame
 
 
 def softmax_axes(node: Node, rank: int) -> tuple[int, ...]:

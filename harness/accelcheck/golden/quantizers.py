@@ -119,7 +119,17 @@ def _quant(node: Node, rank: int, scale: Array, zero: Array, width: Array) -> St
     span, rounding = code_span(width, signed, narrow), _rounding(node, "ROUND")
     if signed and width.item() == 1:  # QONNX reads one signed bit as bipolar.
         return _scaled(_sign, (-1, 1), scale, zero, divisor=_usable(scale), shift=zero)
-    return _scaled(lambda x: rounding(_clip(x, *span)), span, scale, zero, divisor=_usable(scale), shift=zero)
+
+    def step(x: Array) -> Array:
+        # The ends are whole numbers, so clipping may follow the rounding, in the codes' own narrower type.
+        steps = np.empty_like(x, code_type(max(-span[0], span[1])))
+        if isinstance(rounding, np.ufunc):
+            rounding(x, out=steps)
+        else:
+            steps[...] = rounding(_clip(x, *span))
+        return steps.clip(*span, out=steps)
+
+    return _scaled(step, span, scale, zero, divisor=_usable(scale), shift=zero)
 
 
 def _bipolar(node: Node, rank: int, scale: Array) -> Staircase:

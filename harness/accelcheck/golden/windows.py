@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from accelcheck.golden.values import Array
 from accelcheck.models.node import Node
@@ -30,6 +31,8 @@ class _Axis:
 
 def _axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[_Axis]:
     rank, get = len(sizes), node.attributes.get
+    if min([*get("pads", [0]), *(each - 1 for each in (*kernel, *get("strides", ()), *get("dilations", ())))]) < 0:
+        raise ValueError("its pads are negative, or its kernel, strides or dilations are below 1")
     if len(kernel) != rank:
         raise ValueError(f"a kernel of {len(kernel)} axes does not fit an input of {rank} spatial axes")
     pads, auto = get("pads") or [0] * 2 * rank, get("auto_pad", "NOTSET")
@@ -57,7 +60,12 @@ def _axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[_Axis
 def _padded(x: Array, axes: Sequence[_Axis], fill: float, first: int) -> Array:
     widths = [(0, 0)] * x.ndim
     widths[first : first + len(axes)] = [(axis.before, axis.after + axis.overhang) for axis in axes]
-    return np.pad(x, widths, constant_values=fill) if np.any(widths) else x
+    if not np.any(widths):
+        return x
+    # np.pad takes several times as long.
+    padded = np.full([size + sum(width) for size, width in zip(x.shape, widths, strict=True)], fill, x.dtype)
+    padded[tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True))] = x
+    return padded
 
 
 def _taps(padded: Array, axes: Sequence[_Axis], first: int) -> Iterator[Array]:
@@ -74,21 +82,31 @@ def conv(node: Node, x: Array, weights: Array) -> Array:
         raise ValueError(f"weights of shape {weights.shape} in {groups} groups do not fit {x.shape[1]} channels")
     axes = _axes(node, x.shape[2:], weights.shape[2:])
     # With channels last, gathering the windows copies long runs.
-    taps = list(_taps(_padded(np.ascontiguousarray(np.moveaxis(x, 1, -1)), axes, 0, 1), axes, 1))
+    padded = _padded(np.ascontiguousarray(np.moveaxis(x, 1, -1)), axes, 0, 1)
     if depth == 1 and filters == groups:
-        columns = weights.reshape(filters, -1).T
-        return np.moveaxis(reduce(np.add, (tap * w for tap, w in zip(taps, columns, strict=True))), -1, 1)
-    windows = np.stack([tap.reshape(*tap.shape[:-1], groups, depth) for tap in taps], axis=-2)
-    rows = windows.reshape(-1, groups, len(taps) * depth).transpose(1, 0, 2)
+        products = (tap * w for tap, w in zip(_taps(padded, axes, 1), weights.reshape(filters, -1).T, strict=True))
+        return np.moveaxis(reduce(np.add, products), -1, 1)
+    spatial, reaches = range(1, x.ndim - 1), [(axis.kernel - 1) * axis.dilation + 1 for axis in axes]
+    strides, dilations = ([slice(None, None, getattr(axis, step)) for axis in axes] for step in ("stride", "dilation"))
+    windows = np.moveaxis(
+        sliding_window_view(padded, reaches, tuple(spatial))[:, *strides, :, *dilations], x.ndim - 1, -1
+    )
+    rows = windows.reshape(-1, math.prod(weights.shape[2:]), groups, depth).transpose(2, 0, 1, 3)
     matrix = np.moveaxis(weights, 1, -1).reshape(groups, filters // groups, -1).transpose(0, 2, 1)
-    return np.moveaxis((rows @ matrix).transpose(1, 0, 2).reshape(*taps[0].shape[:-1], filters), -1, 1)
+    sums = (rows.reshape(*rows.shape[:2], -1) @ matrix).transpose(1, 0, 2)
+    return np.moveaxis(sums.reshape(*windows.shape[: x.ndim - 1], filters), -1, 1)
 
 
 def im2col(node: Node, x: Array) -> Array:
     """QONNX's Im2Col: each window of an NHWC map, flattened."""
     get = node.attributes.get
     window = replace(
-        node, attributes={"pads": get("pad_amount"), "strides": get("stride"), "dilations": get("dilations")}
+        node,
+        attributes={
+            "pads": get("pad_amount", [0] * 4),
+            "strides": get("stride"),
+            "dilations": get("dilations", [1, 1]),
+        },
     )
     axes = _axes(window, x.shape[1:3], node.attributes["kernel_size"])
     return np.concatenate(list(_taps(_padded(x, axes, get("pad_value", 0), 1), axes, 1)), axis=-1)

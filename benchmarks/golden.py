@@ -1,0 +1,52 @@
+"""The golden model beside qonnx's executor at its best batch size, in CPU time a frame.
+
+python benchmarks/golden.py [MODEL ...]
+"""
+
+import os
+import sys
+import time
+
+# One thread each, so that CPU time holds no spinning.
+os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+import numpy as np
+from qonnx.core.modelwrapper import ModelWrapper
+from qonnx.core.onnx_exec import execute_onnx
+from qonnx.transformation.change_batchsize import ChangeBatchSize
+from qonnx.transformation.infer_shapes import InferShapes
+from qonnx.util.cleanup import cleanup_model
+
+import accelcheck
+from accelcheck.tables import table
+
+ROUNDS = 3
+MOST_ELEMENTS = 800_000
+
+
+def least(work, *arguments):
+    times = []
+    for _ in range(ROUNDS):
+        start = time.process_time()
+        work(*arguments)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def row(name):
+    model = accelcheck.load(name)
+    (port,) = model.inputs
+    batches = [size for size in (1, 10, 100, 1000) if size * np.prod(port.frame_shape) <= MOST_ELEMENTS]
+    frames = model.stimulus(batches[-1], np.random.default_rng(0))
+    ours, theirs = least(model.evaluate, frames) / batches[-1], {}
+    cleaned = cleanup_model(ModelWrapper(model.proto, make_deepcopy=True))
+    for size in batches:
+        batched = cleaned.transform(ChangeBatchSize(size)).transform(InferShapes())
+        theirs[size] = least(execute_onnx, batched, {batched.graph.input[0].name: frames[port.name][:size]}) / size
+    best = min(theirs, key=theirs.get)
+    return model.name, f"{1e3 * ours:.4f}", f"{1e3 * theirs[best]:.4f}", best, f"{theirs[best] / ours:.1f}x"
+
+
+if __name__ == "__main__":
+    rows = map(row, sys.argv[1:] or ["tfc-w2a2", "cnv-w2a2", "resnet-w4a4"])
+    print(table(("model", "golden (ms)", "qonnx (ms)", "at batch", "speed"), rows))
