@@ -168,6 +168,13 @@ def test_the_bound_stays_tight_in_a_deep_float_network():
     assert judged(model, inputs, right * 1.001).counts["wrong"] == 4
 
 
+@pytest.mark.parametrize("gain", [1e7, 1e12])
+def test_huge_logits_neither_forbid_nor_excuse_every_softmax(gain):
+    model, inputs = chain((1, 3), ("Mul", gain), "Softmax"), [[0.7, 0.7, 0.7]]
+    assert not judged(model, inputs, [[0.3333333] * 3]).failed
+    assert judged(model, inputs, [[0.5, 0.25, 0.25]]).failed
+
+
 def test_an_operator_with_no_rule_of_its_own_is_bounded_too():
     inputs = np.random.default_rng(0).normal(size=(50, 2, 64)).astype(F)
     model = chain((1, 2, 64), ("Mul", 1.7), ("InstanceNormalization", [1, 1], [0, 0]))

@@ -141,3 +141,18 @@ def test_lowering_refuses_what_it_cannot_write():
 def test_a_bad_quantizer_is_named(step, said):
     with pytest.raises(accelcheck.BadInput, match=f"node '.*_0'.*{said}"):
         chain(MAP, step)
+
+
+def test_channels_last_operators_mean_the_same_and_lower():
+    weights, bias = RNG.uniform(-1, 1, (2, 3, 2, 2)), [1.0, -2.0]
+    first, last = ("Transpose", {"perm": [0, 3, 1, 2]}), ("Transpose", {"perm": [0, 2, 3, 1]})
+    model = chain(MAP, ("Conv", weights, bias))
+    proto = chain(MAP, last, "Relu", first).proto
+    conv = proto.graph.node[1]
+    conv.op_type, conv.domain = "Conv", "qonnx.custom_op.channels_last"
+    for name, values in (("w", weights.transpose(0, 2, 3, 1)), ("b", bias)):
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(np.array(values, np.float32), name))
+        conv.input.append(name)
+    moved, frames = OnnxModel("channels last", lambda: proto), frames_for(model)
+    np.testing.assert_allclose(moved.golden(frames), model.golden(frames), rtol=2e-7)
+    assert_lowers(moved)

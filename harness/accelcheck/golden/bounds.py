@@ -27,6 +27,7 @@ _PRODUCTS = ("MatMul", "Conv", "ConvTranspose")
 # Bounds compound from layer to layer and real errors do not: after 50 layers, 6% would pass where the error is 1e-7.
 # So from this depth, a radius is at most so many units in the last place of a frame's largest value.
 _DEEP, _MOST_DEEP_ULPS, _TELLING_ELEMENTS = 3, 2048, 16
+_MOST_SOFTMAX_SHARE = 1 / 32
 _MOVES = {"View", "Transpose", "Slice", "Gather", "Split", "Tile", "Expand", "DepthToSpace", "SpaceToDepth"}
 _SELECTS = {"Relu", "Clip", "Max", "Min", "Abs", "Neg", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin"}
 _SELECTS |= _MOVES | {"Concat", "Pad", "Where", "TopK", "Im2Col", "GatherElements", "GatherND"}
@@ -266,7 +267,9 @@ def _softmax(rules: Arithmetic, node: Node, y: Array, x: Bounded) -> Array:
     distance = x.centre.max(axes, keepdims=True) - x.centre
     in_exponent = 2 * x.radius.max(axes, keepdims=True)
     in_exponent = rules.rounded(in_exponent, 2 * distance + _FUNCTION_ULPS + _sum_ulps(terms))
-    return in_exponent if node.op == "LogSoftmax" else rules.rounded(y * np.expm1(in_exponent), y)
+    # With huge logits the bound would admit any answer, and a pass would mean nothing.
+    share = np.fmin(np.expm1(in_exponent), _MOST_SOFTMAX_SHARE)
+    return in_exponent if node.op == "LogSoftmax" else rules.rounded(y * share, y)
 
 
 def _converted(rules: Arithmetic, node: Node, y: Array, x: Bounded, *rest: Bounded | None) -> Array:
