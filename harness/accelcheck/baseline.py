@@ -85,11 +85,6 @@ class Baseline(Schema):
         return Check.of("baseline", not worse, evidence, "\n".join(lines)), details
 
 
-def key_path(path: Path, baseline: Path) -> str:
-    """Keys name files from the baseline's folder, which is the same wherever a run starts."""
-    return os.path.relpath(path.resolve(), baseline.parent.resolve())
-
-
 def _without_folders(key: str) -> str:
     path, separator, rest = key.partition("::" if "::" in key else " ")
     return path.rpartition("/")[2] + separator + rest

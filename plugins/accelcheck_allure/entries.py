@@ -88,7 +88,8 @@ def _labels(case: Case, facts: Mapping[str, str], outcome: Outcome) -> list[dict
     ours = {"category": outcome.category, "again": case.facts.get("again")}
     if "backend" in facts:
         # A sweep makes a model for each case, and groups of one would hide them.
-        model = test if case.facts.get("sweep") else facts.get("model", test)
+        swept = case.facts.get("sweep") or "=" in facts.get("model", "")
+        model = test if swept else facts.get("model", test)
         groups = [name for name in (facts.get("target"), facts["backend"], model) if name]
         ours |= dict.fromkeys(_GROUPS) | dict(zip(_GROUPS, groups, strict=False)) | dict(facts)
     elif not case.gathered:

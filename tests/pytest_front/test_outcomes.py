@@ -81,8 +81,8 @@ def test_our_errors_show_only_the_tests_own_frames(project):
     run = project.runpytest()
     run.assert_outcomes(failed=2, skipped=1, passed=1)
     run.stdout.fnmatch_lines(["E *toy was killed by signal 11", "E *the licence server is down"])
-    run.stdout.no_fnmatch_line("*bench.py*")
-    project.runpytest("--full-trace", "--model=double-w1a1").stdout.fnmatch_lines(["*bench.py*"])
+    run.stdout.no_fnmatch_line("*self.backend.compile*")
+    project.runpytest("--full-trace", "--model=double-w1a1").stdout.fnmatch_lines(["*self.backend.compile*"])
 
 
 def test_only_a_failed_case_keeps_its_folder(project):

@@ -76,6 +76,20 @@ def test_a_case_has_its_groups_parameters_steps_and_attachments(project):
     assert "toy=1.2 beta\n" in Path("results/environment.properties").read_text()
 
 
+def test_a_sweep_is_grouped_by_its_test(project):
+    project.makepyfile(
+        test_suite="""
+        import accelcheck
+        from accelcheck.operators import conv2d
+
+        @accelcheck.matrix(conv2d, kernel=[1, 2], stride=[2])
+        def test_sweep(accel, model): pass
+        """
+    )
+    project.runpytest_subprocess("--alluredir=results")
+    assert [entry["titlePath"] for entry in entries().values()] == [["desk", "toy", "test_sweep"]] * 2
+
+
 def test_each_kind_of_failure_matches_its_own_category_and_no_other(project):
     widths = dict(zip(FAULTS, (f"w{w}a{a}" for w in (1, 2) for a in range(1, 9)), strict=False))
     Path("test_suite.py").write_text(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import runpy
 import shlex
 import traceback
@@ -146,10 +147,9 @@ def _again(parser: argparse.ArgumentParser, options: argparse.Namespace) -> str:
 
 def _baseline_key(result: Result, options: argparse.Namespace) -> str:
     """What was built and how. What the files hold is left out, so that a change in them is judged."""
-    from accelcheck.baseline import key_path
 
     def named(path: Path | None) -> str | None:
-        return key_path(path, options.baseline) if path else None
+        return os.path.relpath(path.resolve(), options.baseline.parent.resolve()) if path else None
 
     model = named(Path(options.model)) if options.model and Path(options.model).is_file() else result.model
     settings = _options(options) | {"fifo_sizing": options.fifo_sizing, "config": named(options.config)}

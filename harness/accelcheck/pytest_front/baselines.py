@@ -1,6 +1,6 @@
 """`--baseline`. Each worker judges its own cases, and only the controller touches the file."""
 
-import posixpath
+import os
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -27,20 +27,20 @@ class Baselines:
         self.path = config.invocation_params.dir / Path(config.getoption("accel_baseline")).expanduser()
         if summary is None:
             # A worker on another host need not have the file.
-            text, self.root = vars(config)["workerinput"]["accelcheck_baseline"]
+            text, self.root, self.folder = vars(config)["workerinput"]["accelcheck_baseline"]
             self.stored = baseline.Baseline.model_validate_json(text)
         else:
             self.stored = baseline.Baseline.read(self.path, self.updating)
-            self.root = baseline.key_path(config.rootpath, self.path)
+            self.root, self.folder = str(config.rootpath.resolve()), str(self.path.parent.resolve())
         self.updated = ""
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["accelcheck_baseline"] = (self.stored.model_dump_json(), self.root)
+        node.workerinput["accelcheck_baseline"] = (self.stored.model_dump_json(), self.root, self.folder)
 
     def _key(self, nodeid: str) -> str:
         path, _, test = nodeid.partition("::")
-        return f"{posixpath.normpath(posixpath.join(self.root, path))}::{test}"
+        return f"{os.path.relpath(Path(self.root, path), self.folder)}::{test}"
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
