@@ -115,6 +115,18 @@ def accelcheck_backends():
     return [Toy("toy"), Toy("rival")]
 
 
+def burn(build):
+    """A stage whose tool always breaks."""
+    build.bench.files["burner log"] = path = build.folder / "burner.log"
+    path.write_text("no licence")
+    raise accelcheck.ToolError("the burner broke")
+
+
+@accelcheck.hookimpl
+def accelcheck_stages():
+    return {"burn": burn}
+
+
 @accelcheck.hookimpl
 def accelcheck_models():
     return [BuiltIn(name, partial(Scale, name, factor)) for name, factor in (("double", 2), ("triple", 3))]

@@ -56,16 +56,18 @@ class OutFolder:
             for stem, frames in zip(_ARRAYS, (run.inputs, run.expected, run.outputs), strict=True):
                 if frames is not None:
                     self._arrays(stem, frames)
-        result = replace(result, files=dict(self._logs(result.files, build.artifact.files if build else ())))
+        result = replace(result, files=self.keep_logs(result.files, build.artifact.files if build else ()))
         self.folder.remove_stale(keep=read)
         self._json("result.json", result.to_json())
         return result
 
-    def _logs(self, files: Mapping[str, str], artifacts: Iterable[Path]) -> Iterable[tuple[str, str]]:
-        sources = {path.name: path for path in artifacts}
+    def keep_logs(self, files: Mapping[str, str | Path], artifacts: Iterable[Path] = ()) -> dict[str, str]:
+        """Copy logs and waves here, under names that no other file has. Returns their new paths by label."""
+        sources, kept = {path.name: path for path in artifacts}, {}
         for label, path in ((label, Path(path)) for label, path in files.items() if Path(path).exists()):
             name = path.name if sources.setdefault(path.name, path) == path else f"{path.parent.name}-{path.name}"
-            yield label, str(self.folder.copy(path, name))
+            kept[label] = str(self.folder.copy(path, name))
+        return kept
 
     def _hardware(self, build: Build, run: Run | None) -> None:
         self.folder.copy(build.rtl, "rtl")

@@ -105,6 +105,14 @@ def test_required_simulation_fails_on_a_flow_without_rtl(verify):
     assert (status, "gives no RTL" in text) == (1, True)
 
 
+def test_a_broken_tool_leaves_its_log_and_hides_no_wrong_output(verify):
+    assert verify("--require", "burn", "--out", "out")[0] == 3
+    assert Path("out/burner.log").read_text() == "no licence"
+    plant(double_w2a2="wrong")
+    status, text = verify("--require", "burn")
+    assert (status, "the burner broke" in text, "frames differ" in text) == (1, True, True)
+
+
 def test_names_cannot_steer_the_terminal(verify):
     plant(**{"double_w2a2": "resources", "layer name": "\x1b[2Jlayer"})
     text = verify()[1]

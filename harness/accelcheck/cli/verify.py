@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from accelcheck import registry
-from accelcheck.errors import BadInput, CheckFailed, CompilerFailure, choose
-from accelcheck.progress import heartbeat
+from accelcheck.errors import BadInput, CheckFailed, CompilerFailure, ToolError, choose
+from accelcheck.progress import heartbeat, log
 from accelcheck.result import Check, Result
 from accelcheck.tables import printable, table
 
@@ -183,9 +183,12 @@ def _run(bench: Bench, options: argparse.Namespace) -> tuple[Build | None, Run |
             else:
                 build.stage(stage)
         build.check_limits(**limits)
-    except (CompilerFailure, CheckFailed):
+    except (CompilerFailure, CheckFailed, ToolError) as error:
+        # A fault that was found stands, even if a later stage lacks its tool or board.
         if not any(check.status == "failed" for check in bench.checks):
             raise
+        if isinstance(error, ToolError):
+            log.warning("%s", error)
     if bench.result().verdict != "failed":
         for word in sorted(bench.require - bench.used):
             bench.record(Check("outputs", "failed", "estimated", f"{word} is required, but this run did not use it"))
@@ -208,8 +211,13 @@ def _verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int
     bench = Bench(
         options.target, options.backend, engine=options.engine, seed=options.seed, require=require, waves=options.waves
     )
-    with heartbeat(lambda: bench.stopwatch.running):
-        build, run = _run(bench, options)
+    try:
+        with heartbeat(lambda: bench.stopwatch.running):
+            build, run = _run(bench, options)
+    except ToolError:
+        for label, path in out.keep_logs(bench.files).items() if out else ():
+            log.info("%s: %s", label, path)
+        raise
     if stored:
         key = _baseline_key(bench.result(), options)
         if options.update_baseline:
