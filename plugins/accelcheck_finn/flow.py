@@ -86,10 +86,12 @@ def _checked_design(model: OnnxModel, proto: bytes, settings: dict[str, Any], fo
     design: dict[str, Any] = environment.worker(CHILD).call(
         "build", limit=_BUILD_LIMIT, proto=proto, folder=work, **settings
     )
-    stages = Stages(model.graph, work, model.stimulus(_PROBE_FRAMES, np.random.default_rng(0)))
-    if broken := stages.first_broken(design["stages"]):
-        raise CompilerFailure(broken)
-    design["places"] = stages.places(design["stages"][-1], [each["op"] for each in design["layers"]])
+    frames, (*earlier, last) = model.stimulus(_PROBE_FRAMES, np.random.default_rng(0)), design["stages"]
+    stages, quick = Stages(model.graph, work, frames), Stages(model.graph, work, {n: x[:1] for n, x in frames.items()})
+    # FINN executes slowly, and what an earlier stage breaks is still broken in the last.
+    if broken := quick.first_broken(earlier) or stages.first_broken([last]):
+        raise CompilerFailure(stages.first_broken(design["stages"]) or broken)
+    design["places"] = stages.places(last, [each["op"] for each in design["layers"]])
     design["sources"] = layers.gather(design["layers"], Path(design.pop("library")), work, folder / "rtl")
     for generated in filter(Path.is_dir, list(work.iterdir())):
         shutil.rmtree(generated)

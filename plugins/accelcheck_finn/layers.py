@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from accelcheck.datatypes import DataType
-from accelcheck.errors import CompilerFailure
+from accelcheck.errors import CompilerFailure, ToolError
 from accelcheck.streams.graph import End, Link, Pins, Probe, Stream, StreamGraph, Unit
 from accelcheck_finn.library import copy_source
 from accelcheck_finn.stages import Place
@@ -52,6 +52,8 @@ def _with_streamer(layer: Layer, own: Path) -> list[Path]:
     # FINN names the weights by their absolute path, which would tie the RTL to this folder.
     weights = (own / "memblock.dat").rename(own / f"{name}_weights.dat")
     text = streamer.read_text(encoding="utf-8")
+    if str(own / "memblock.dat") not in text:
+        raise ToolError(f"FINN's {streamer.name} no longer names its weights as accelcheck_finn/layers.py expects")
     streamer.write_text(text.replace(str(own / "memblock.dat"), weights.name), encoding="utf-8")
     template = jinja2.Template((Path(__file__).with_name("templates") / "streamed.sv.j2").read_text())
     wrapper.write_text(template.render(layer, unused=_unused_inputs(streamer)) + "\n")

@@ -49,12 +49,16 @@ class Stages:
         self.sent = self.codes[self.first.name].astype(np.float32)
         self.feeds = {self.first.name: self.sent * _scale(self.first)}
         self.expected = evaluate(graph, self.feeds, [self.last.name])
+        self._executed: dict[str, Any] = {}
 
     def _execute(self, stage: str) -> Any:
-        try:
-            return environment.worker(CHILD).call("execute", path=self.folder / f"{stage}.onnx", frames=self.sent)
-        except CompilerFailure as error:
-            raise CompilerFailure(f"FINN cannot execute the model that its stage {stage} left: {error}") from None
+        if stage not in self._executed:
+            try:
+                path = self.folder / f"{stage}.onnx"
+                self._executed[stage] = environment.worker(CHILD).call("execute", path=path, frames=self.sent)
+            except CompilerFailure as error:
+                raise CompilerFailure(f"FINN cannot execute the model that its stage {stage} left: {error}") from None
+        return self._executed[stage]
 
     def first_broken(self, stages: Sequence[str]) -> str:
         """What the first stage that changed the model's results did to them. Empty if none did."""

@@ -1,8 +1,8 @@
 """Runs in a child process: converts a model, builds its C simulation, and runs that with traces."""
 
+import contextlib
 import ctypes
 import math
-import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -81,8 +81,12 @@ class _Trace(ctypes.Structure):
 
 def simulate(library: str, design: dict[str, Any], inputs: list[np.ndarray], trace: bool) -> dict[str, Any]:
     """As hls4ml's `predict` and `trace`, which cannot use a library that is already built."""
-    os.chdir(Path(library).parent)
-    code, count = ctypes.CDLL(library), len(inputs[0])
+    with contextlib.chdir(Path(library).parent):
+        return _simulate(ctypes.CDLL(library), design, inputs, trace)
+
+
+def _simulate(code: ctypes.CDLL, design: dict[str, Any], inputs: list[np.ndarray], trace: bool) -> dict[str, Any]:
+    count = len(inputs[0])
     rows = [np.ascontiguousarray(each.reshape(count, -1), np.float64) for each in inputs]
     outputs = [np.zeros((count, each["size"])) for each in design["outputs"]]
     layers = {each["name"]: np.zeros((count, each["size"])) for each in design["layers"] if trace}
