@@ -3,15 +3,16 @@
 python benchmarks/command_stream.py [MODEL.tflite ...]
 """
 
+import resource
 import sys
 import tempfile
 import time
 from collections import Counter
-from pathlib import Path
 
 from accelcheck import Bench, load
 from accelcheck.tables import table
-from accelcheck_vela.compiler import run_vela
+from accelcheck_vela import vela_script
+from accelcheck_vela.compiler import REPORTS, installed
 from accelcheck_vela.flow import programs_of
 from accelcheck_vela.settings import settings_of
 from accelcheck_vela.stream.check import check_streams
@@ -20,7 +21,7 @@ from accelcheck_vela.stream.verifier import verify
 from accelcheck_vela.tflite.model import TfliteModel
 from accelcheck_vela.tflite.network import Network
 
-ROUNDS = 5
+ROUNDS = 7
 SETUPS = [("ethos-u55-256", {}), ("ethos-u55-32", {"optimise": "Size"}), ("ethos-u65-512", {"core": "legacy"})]
 
 
@@ -32,19 +33,27 @@ def mobilenet() -> bytes:
     return net.finish(net.softmax(net.dense(net.mean(x), 1000)))
 
 
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def timed(model, target, options):
-    """Vela is already imported, and its start of about 0.25 s is not counted. The verifier's listing is."""
+    """CPU time. Vela is already imported, so its start is not counted. The verifier's parsing and listing are."""
     bench = Bench(target)
     build, settings = bench.compile(model, **options), settings_of(bench.target, options)
+    source = next(build.folder.glob("*.tflite"))
+    arguments = [str(source), *settings.arguments(build.folder / "vela.ini", installed().ini), *REPORTS]
     compiles, checks = [], []
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory() as folder:
-            start = time.perf_counter()
-            run_vela(model.content, "model", settings, Path(folder))
-            compiles.append(time.perf_counter() - start)
-        start = time.perf_counter()
+            sys.stdout.flush()
+            start = children_seconds()
+            assert vela_script.run([*arguments, f"--output-dir={folder}"], f"{folder}/log") == 0
+            compiles.append(children_seconds() - start)
+        start = time.process_time()
         check, _ = check_streams([programs_of(build)])
-        checks.append(time.perf_counter() - start)
+        checks.append(time.process_time() - start)
     vela, ours = min(compiles), min(checks)
     setup = " ".join([target, *options.values()])
     return model.name, setup, check.status, f"{1e3 * vela:.0f}", f"{1e3 * ours:.1f}", f"{ours / vela:.2f}"

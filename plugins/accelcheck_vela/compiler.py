@@ -13,6 +13,7 @@ from accelcheck.worker import Worker
 from accelcheck_vela.settings import Settings
 from accelcheck_vela.tflite.runtime import INSTALL
 
+REPORTS = ("--verbose-performance", "--enable-debug-db")
 _USAGE = 2
 _OUTPUT, _LOG = "output", "vela.log"
 
@@ -56,11 +57,10 @@ def run_vela(content: bytes, stem: str, settings: Settings, folder: Path) -> Out
     """Compile the model `content` in the empty `folder`. The files' names begin with `stem`."""
     source, ini, out, log = (folder / name for name in (f"{stem}.tflite", "vela.ini", _OUTPUT, _LOG))
     text = installed().ini if (own := settings.own_ini()) is None else own
-    arguments = [str(source), *settings.arguments(ini, text), f"--output-dir={out}"]
+    arguments = [str(source), *settings.arguments(ini, text), *REPORTS, f"--output-dir={out}"]
     source.write_bytes(content)
     ini.write_text(text, encoding="utf-8")
     try:
-        arguments += ["--verbose-performance", "--enable-debug-db"]
         status = _worker().call("run", arguments=arguments, log=log, limit=settings.time_limit)
         if status:
             raise _failure(Finished(status, read_output(log), timed_out=False))

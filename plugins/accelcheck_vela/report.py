@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from accelcheck.errors import BadInput
@@ -11,6 +12,7 @@ from accelcheck.userfiles import read_text
 
 MEMORIES = ("sram", "dram", "on_chip_flash", "off_chip_flash")
 MAX_REPORT_BYTES = 1 << 28
+_FRACTION = re.compile(r"\d[\d.,\s]*?([.,])(\d{1,2}|\d{4,})")
 
 
 @dataclass(frozen=True)
@@ -74,12 +76,22 @@ _TOTAL_COLUMNS = (
 class _Row:
     place: str
     cells: Mapping[str, str]
-    decimal_comma: bool
+    delimiter: str
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        """Vela writes a point, and a spreadsheet what its user does. Three digits after a mark could be either."""
+        marks = {found[1] for cell in self.cells.values() if (found := _FRACTION.fullmatch(cell))}
+        return "." if self.delimiter == "," else marks.pop() if len(marks) == 1 else None
 
     def number(self, column: str) -> float:
-        text = self.cells[column]
-        if self.decimal_comma and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            text = text.replace(",", ".")
+        text, mark = re.sub(r"\s", "", self.cells[column]), self.decimal_mark
+        grouping = "," if mark == "." else "."
+        if mark is None and re.fullmatch(r"[\d.,]+", text) and not text.isdigit():
+            raise BadInput(f"{self.place}: {column} is {text}, which may be thousands or a fraction")
+        if re.fullmatch(rf"\d{{1,3}}([{grouping}]\d{{3}})+([{mark or '.'}]\d+)?", text):
+            text = text.replace(grouping, "")
+        text = text.replace(mark or ".", ".")
         try:
             if 0 <= (value := float(text)) < 1e30:
                 return value
@@ -134,7 +146,7 @@ def _rows(path: Path, columns: Sequence[Sequence[str]], optional: Sequence[str] 
             cells[len(header) - 1 :] = [delimiter.join(cells[len(header) - 1 :]).rstrip(delimiter)]
         if len(cells) <= max(positions.values()) or any(cells[len(header) :]):
             raise BadInput(f"{place}: the row has {len(cells)} cells, and the header {len(header)}")
-        yield _Row(place, {name: cells[index].strip() for name, index in positions.items()}, delimiter != ",")
+        yield _Row(place, {name: cells[index].strip() for name, index in positions.items()}, delimiter)
 
 
 def read_layers(path: str | Path) -> tuple[Layer, ...]:
@@ -157,6 +169,7 @@ def read_layers(path: str | Path) -> tuple[Layer, ...]:
             utilisation=row.number("Util% (MAC)") if row.number("Op Cycles") else 0.0,
         )
         for row in _rows(Path(path), _LAYER_COLUMNS, optional=["Target"])
+        if row.cells["Original Operator"].lower() != "total"
     )
 
 

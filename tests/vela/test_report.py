@@ -48,9 +48,18 @@ def test_the_corpus_adds_up(corpus, core, cycles, count, sram):
         "\ufeff" + (LEGACY + ROW + "\n,,,\n" + ROW).replace("\n", "\r\n"),
         "My report\n\n" + LEGACY.upper() + ROW + ROW.replace(",", " , ").rstrip(),
         (LEGACY + ROW + ROW).replace(",", "\t"),
+        LEGACY + ROW + ROW.replace("9000", '"9,000"') + ROW.replace("CONV_2D", "Total"),
         (LEGACY + ROW + ROW).replace("conv;relu", '"conv;relu"').replace(",", ";").replace(".", ","),
     ],
-    ids=["plain", "header repeated", "Windows", "title, capitals and spaces", "tabs", "decimal commas"],
+    ids=[
+        "plain",
+        "header repeated",
+        "Windows",
+        "title, capitals and spaces",
+        "tabs",
+        "grouping and a total",
+        "decimal commas",
+    ],
 )
 def test_layers_as_people_save_them(saved, text):
     assert read_layers(saved(text)) == (CONV, CONV)
@@ -75,7 +84,10 @@ def test_an_empty_file_has_no_layers(saved, text):
         (LEGACY + ROW[:40], r"report.csv:2: the row has 7 cells, and the header 15"),
         (LEGACY + ROW.replace("700.5", "nan"), "report.csv:2: Op Cycles must be a plain number"),
         (LEGACY + ROW.replace("9000", "-1"), "MAC Count must be a plain number"),
-        ((LEGACY + ROW).replace(",", "\t").replace("9000", "9,000"), "not '9,000'"),
+        (
+            (LEGACY + "CONV_2D,Conv2D" + ",1" * 12 + ",x").replace(",", ";").replace("1", "1.200"),
+            "may be thousands or a fraction",
+        ),
     ],
 )
 def test_a_bad_report_says_why(saved, text, message):

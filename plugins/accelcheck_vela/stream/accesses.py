@@ -1,5 +1,6 @@
 """Rules for one operation alone: bounds, alignment, read-only memory, and maps that lie on top of each other."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
@@ -41,9 +42,11 @@ def _outside(operation: Kernel | Dma, npu: Npu, sizes: Mapping[int, int]) -> Ite
 def _map_multiples(role: str, feature_map: FeatureMap) -> Multiples:
     bricks = feature_map.layout == "NHCWB16"
     multiple = _QUANTUM if bricks else feature_map.element_bytes
+    row, column, brick = feature_map.strides
+    if not math.gcd(row, brick if bricks else column, *feature_map.tiles.addresses) % multiple:
+        return
     for tile in feature_map.tiles_in_use:
         yield f"{role} address", feature_map.tiles.addresses[tile], multiple
-    row, column, brick = feature_map.strides
     yield f"{role} row stride", row, multiple
     yield (f"{role} brick stride", brick, multiple) if bricks else (f"{role} column stride", column, multiple)
 
@@ -68,8 +71,9 @@ def _dma_multiples(dma: Dma, npu: Npu) -> Multiples:
 
 
 def _overlaps(operation: Kernel | Dma, npu: Npu) -> Iterator[str]:
-    for role, span in [*((role, span.without_repeats()) for role, span in operation.reads), *operation.writes(npu)]:
-        if span.meets_itself():
+    strided = [(role, span.without_repeats()) for role, span in operation.reads if span.axes]
+    for role, span in strided + operation.writes(npu):
+        if span.axes and span.meets_itself():
             yield f"its strides put two elements of its {role} at one address, in {span}"
             return
     if isinstance(operation, Dma):
@@ -80,9 +84,9 @@ def _overlaps(operation: Kernel | Dma, npu: Npu) -> Iterator[str]:
         if one.meets(other):
             yield f"two parts of its OFM overlap: {one} and {other}"
             return
-    in_place = [role for role, each in operation.inputs.items() if _in_place(operation, each)]
     for role, span in operation.reads:
-        if role not in in_place and (met := first_meeting(operation.ofm.spans, [span])):
+        met = first_meeting(operation.ofm.spans, [span]) if span.region == operation.ofm.region else None
+        if met and not (role in operation.inputs and _in_place(operation, operation.inputs[role])):
             yield f"it writes {met[0]} over its own {role}, {span}"
             return
 

@@ -30,8 +30,7 @@ class _Writer:
 
 def _distinct(entries: NDArray[Any]) -> list[int]:
     flat = entries.ravel()
-    changes = flat[1:] != flat[:-1]
-    return np.unique(np.append(flat[1:][changes], flat[0])).tolist() if changes.any() else [int(flat[0])]
+    return sorted({int(flat[0]), *flat[1:][flat[1:] != flat[:-1]].tolist()})
 
 
 def _storage(feature_map: FeatureMap | None) -> str:

@@ -36,18 +36,18 @@ def _pick(choices: tuple[Any, ...], index: int, what: str) -> Any:
 class _Registers(dict[str, int]):
     def __init__(self, npu: Npu) -> None:
         super().__init__(PARALLEL_MODE=0)
-        self.npu = npu
+        self.npu, self.address_mask = npu, (1 << npu.address_bits) - 1
         self.maps: dict[tuple[Any, ...], FeatureMap] = {}
 
     def __missing__(self, name: str) -> int:
         raise Malformed(f"it uses {name}, which was never set")
 
     def address(self, name: str) -> int:
-        return _bits(self[name], 0, self.npu.address_bits)
+        return self[name] & self.address_mask
 
     def stride(self, name: str) -> int:
         """Addresses wrap, so a stride with its top bit set steps backwards."""
-        half = 1 << self.npu.address_bits - 1
+        half = (self.address_mask + 1) // 2
         return (self.address(name) ^ half) - half
 
     def shape(self, prefix: str) -> Shape:

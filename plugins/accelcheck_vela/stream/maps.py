@@ -122,6 +122,10 @@ class FeatureMap:
             channel += planes * lanes
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         used = " ".join(f"{each.start:#x}..{each.stop:#x}" for each in self.address_ranges() if each is not None)
         strides = ", ".join(map(str, self.strides))
         return (
