@@ -5,7 +5,7 @@
 source [file join [file dirname [info script]] job.tcl]
 
 proc add_ip {kind name {properties {}}} {
-    set vlnv [get_property VLNV [get_ipdefs xilinx.com:ip:$kind:*]]
+    set vlnv [get_property VLNV [lindex [get_ipdefs xilinx.com:ip:$kind:*] end]]
     set cell [create_bd_cell -type ip -vlnv $vlnv $name]
     configure $name $properties
     return $cell

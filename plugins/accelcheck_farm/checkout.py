@@ -11,9 +11,10 @@ import pytest
 
 _CODE = (".py", ".sv", ".svh", ".v", ".vh", ".cpp", ".h", ".tcl", ".j2", ".toml", ".ini", ".cfg", ".yaml")
 _DATA = (".json", ".npy", ".npz", ".onnx", ".tflite", ".pb", ".mem", ".hex", ".dat", ".bit", ".hwh")
-_NOT_SOURCES = ("pyvenv.cfg", "conda-meta", ".accelcheck-files")
-"""A folder that holds one of these is an environment, or the `--out` of a run."""
+_NOT_SOURCES = ("pyvenv.cfg", "conda-meta", ".accelcheck-files", ".accelcheck-night")
+"""A folder that holds one of these is an environment, or holds the results of a run."""
 _COPIED_BY_XDIST = ("pytest", "_pytest")
+_LARGEST_READ = 256 << 20
 
 
 def _files(root: Path, left_out: Sequence[str]) -> Iterator[Path]:
@@ -23,15 +24,18 @@ def _files(root: Path, left_out: Sequence[str]) -> Iterator[Path]:
             continue
         folders[:] = [name for name in folders if not any(fnmatch.fnmatch(name, each) for each in left_out)]
         paths = (Path(folder, name) for name in names if name.lower().endswith(_CODE + _DATA))
-        yield from (path for path in paths if path.is_file())
+        yield from (path for path in paths if path.is_file() and os.access(path, os.R_OK))
 
 
 def _digests(root: Path, left_out: Sequence[str], prefix: str = "") -> dict[str, str]:
-    found = {}
-    for path in _files(root, left_out):
-        with path.open("rb") as file:
-            found[prefix + path.relative_to(root).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    return found
+    return {prefix + path.relative_to(root).as_posix(): _digest(path) for path in _files(root, left_out)}
+
+
+def _digest(path: Path) -> str:
+    if (size := path.stat().st_size) > _LARGEST_READ:
+        return f"{size} bytes"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def manifest(config: pytest.Config) -> dict[str, str]:

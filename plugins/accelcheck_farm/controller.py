@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Generator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -25,7 +25,7 @@ class Controller:
         self.specs: list[Any] = []
         self.collected: dict[str, None] = {}
         self.finished: set[str] = set()
-        self.seconds: Counter[str] = Counter()
+        self.seconds: dict[str, float] = defaultdict(float)
         self.cases: set[str] = set()
 
     @cached_property
@@ -70,7 +70,7 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.ours |= hasattr(report, "accelcheck_run")
-        self.seconds[report.nodeid] += report.duration  # type: ignore[assignment]
+        self.seconds[report.nodeid] += report.duration
         if report.when not in ("setup", "call"):
             self.finished.add(report.nodeid)
         if hasattr(report, "accelcheck") and not report.skipped:

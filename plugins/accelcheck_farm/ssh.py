@@ -76,7 +76,6 @@ def _feed(pipe: IO[bytes], lines: list[str], beat: float, ended: threading.Event
 
 def call(farm: Farm, lease: Lease, module: Path, request: dict[str, Any], limit: float) -> Any:
     """What `work(request, at_exit)` of `module` returns on the board, within `limit` seconds."""
-    __tracebackhide__ = True
     lease.check()
     silence = farm.limits.lease_seconds
     job = {"silence": silence, "source": module.read_text(encoding="utf-8"), "request": request}
@@ -114,7 +113,7 @@ def _wait(child: subprocess.Popen[bytes], lease: Lease, output: IO[bytes], limit
 def _start(
     farm: Farm, lease: Lease, lines: list[str], output: IO[bytes], errors: IO[bytes], ended: threading.Event
 ) -> subprocess.Popen[bytes]:
-    _password(farm.login)
+    _password(farm.login)  # Fails before ssh starts.
     command = ssh_command(lease.address, farm.login, farm.limits.lease_seconds)
     try:
         child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=errors)

@@ -54,14 +54,19 @@ class Synthesized:
     def netlist(self) -> Build:
         """The design as LUTs, carry chains, flip-flops and DSP blocks, to `run` like any other build.
 
-        Yosys has no working model of block RAM, so this netlist keeps its memories in LUTs.
+        Yosys has no working model of block RAM, so deep memories stay as it inferred them, with their contents.
         """
         build, design = self.build, design_of(self.build)
         commands = [
-            f"{_synth(design)} -nobram",
+            f"{_synth(design)} -run :map_memory",
+            "submod -name accel_memories t:$mem_v2 a:rom_style=block a:ram_style=block %u r:SIZE>64 %u %i",
+            "design -save inferred",
+            "blackbox accel_memories*",
+            f"{_synth(design)} -run map_memory: -nobram",
             # Putting the cells' own models in their place leaves one module that needs no library.
             "design -stash mapped",
             "design -copy-from mapped accel_top",
+            "design -copy-from inferred accel_memories*",
             "read_verilog -defer +/xilinx/cells_sim.v",
             "hierarchy -check -top accel_top",
             "proc; flatten; opt -full; rename -top accel_netlist; opt_clean -purge",
@@ -93,7 +98,14 @@ def _synth(design: Design) -> str:
 def synthesize(build: Build) -> Synthesized:
     design, version = design_of(build), tools.find("yosys").version
     margin = verdicts.margin_of(build, _MARGIN)
-    made = _yosys(build, design, [_synth(design), "tee -q -o ../made/cells.json stat -json"])
+    commands = [
+        f"{_synth(design)} -run :map_memory",
+        # What a block RAM holds changes no count, and Yosys takes seconds over the contents of each one.
+        "setparam -set INIT 0 t:$mem_v2 a:rom_style=block %i",
+        f"{_synth(design)} -run map_memory:",
+        "tee -q -o ../made/cells.json stat -json",
+    ]
+    made = _yosys(build, design, commands)
     used = count_resources(json.loads((made / "cells.json").read_text())["design"]["num_cells_by_type"])
     build.bench.details.setdefault("versions", {})["yosys"] = version
     verdicts.measure(build, "yosys", used)

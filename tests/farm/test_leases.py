@@ -89,6 +89,19 @@ def test_a_job_that_loses_its_place_stops_and_leaves_a_persons_hold_alone(lab, t
     assert not (board.folder / "second-started").exists()
 
 
+def test_a_place_made_as_the_manual_says_is_used_until_someone_reserves_it(lab):
+    labgrid = Labgrid(lab, lab.boards(1))
+    lab.configure(labgrid=labgrid, wait_seconds=1)
+    for words in (["create"], ["add-match", "rack/board0/*"], ["set-tags", "board=KV260"]):
+        labgrid.client("-p", "mine", *words)
+    lease = take("mine")
+    assert hold(lease, "job") == "job"
+    labgrid.client("reserve", "board=KV260")
+    lease.release()
+    with pytest.raises(ToolError, match="mine is held by a reservation"):
+        pool_of(read_farm()).run("kv260", lambda lease: None)
+
+
 def test_the_boards_own_lock_holds_when_two_hosts_both_think_it_theirs(lab, threads):
     (board,) = boards = lab.boards(1)
     lab.configure(boards)

@@ -68,6 +68,9 @@ def test_every_case_reports_once_and_no_board_is_shared(lab, tmp_path):
             board.will("pause")
         until(lambda: sum((board.folder / "pause").exists() for board in boards) <= 1)
 
+    def loads():
+        return sum(board.events.count("loaded") for board in boards)
+
     def resume():
         for board in boards:
             (board.folder / "pause").unlink(missing_ok=True)
@@ -78,18 +81,21 @@ def test_every_case_reports_once_and_no_board_is_shared(lab, tmp_path):
             command, cwd=tmp_path, env=environment | {"TMPDIR": str(lab.folder)}, stdout=output, stderr=output
         )
     try:
-        until(lambda: len(reports()) >= 2 or run.poll() is not None)
+        until(lambda: len({each["details"]["host"] for each in reports()}) == 2 or run.poll() is not None)
         assert run.poll() is None, (tmp_path / "output").read_text()
         pause_both_workers()
-        labgrid.restart()
-        boards[0].will("hang")
-        boards[1].will("drop")
-        resume()
-        until(lambda: "hang" in boards[0].events and "drop" in boards[1].events)
-        pause_both_workers()
         process, killed = map(int, (checkouts[0] / "running").read_text().split())
+        reported = len(reports())
         doomed.sshd.stop()
         os.kill(process, signal.SIGKILL)
+        resume()
+        until(lambda: len(reports()) >= reported + 3)
+        pause_both_workers()
+        started = loads()
+        labgrid.restart()
+        until(lambda: loads() > started)
+        boards[0].will("hang")
+        boards[1].will("drop")
         resume()
         status = run.wait(300)
     finally:

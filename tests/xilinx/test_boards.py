@@ -153,8 +153,9 @@ def test_a_stock_image_gets_sudo_and_a_login_shell_and_the_password_shows_nowher
         on_a_board(adders(bench))
     monkeypatch.setenv("BOARD_PASSWORD", lab.SECRET)
     on_a_board(adders(bench)).assert_passed()
-    seen = [refused.getrepr(showlocals=True, funcargs=False).chain[0][0].reprentries[1:], bench.result(), caplog.text]
-    assert lab.SECRET not in f"{''.join(map(str, seen[0]))} {seen[1:]} {(board.folder / 'sudo-words').read_text()}"
+    refused.traceback = refused.traceback[1:]
+    seen = [refused.getrepr(showlocals=True), bench.result(), caplog.text, (board.folder / "sudo-words").read_text()]
+    assert not [each for each in seen if lab.SECRET in str(each)]
 
 
 def test_a_machine_that_is_no_board_gives_no_evidence(lab):

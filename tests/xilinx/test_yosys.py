@@ -9,7 +9,7 @@ from accelcheck_xilinx.yosys import count_resources
 from standins.designs import adders, plus_one
 from standins.lab import tool
 
-SMALL = ["tfc-w1a1", "--target", "pynq", "--frames", "3", "--stall", "0", "--target-fps", "400000"]
+SMALL = ["tfc-w1a2", "--target", "pynq", "--frames", "3", "--stall", "0", "--target-fps", "400000"]
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +32,13 @@ def test_the_count_replaces_the_estimate_and_fails_past_it_or_the_part():
         build.stage("synthesis")
         with pytest.raises(CheckFailed, match=words):
             build.assert_check("resources")
+
+
+def test_a_compiled_design_is_near_its_estimate():
+    tool("yosys")
+    build = Bench("pynq").compile("tfc-w2a3", target_fps=30_000, config={"Defaults": {"depth": 8}})
+    used = build.stage("synthesis").used
+    assert {kind: build.metrics[f"estimated_{kind}"] for kind in used} == pytest.approx(used, rel=0.3)
 
 
 def test_rtl_that_means_another_thing_to_synthesis_fails_in_the_netlist():
