@@ -23,7 +23,7 @@ module finn_design_wrapper (ap_clk, ap_rst_n, m_axis_0_tdata, m_axis_0_tready, m
   input [7:0]s_axis_0_tdata;
   output s_axis_0_tready;
   input s_axis_0_tvalid;
-  accel_top finn_design_i (.clk(ap_clk), .rst_n(ap_rst_n),
+  finn_design finn_design_i (.clk(ap_clk), .rst_n(ap_rst_n),
     .input_tdata(s_axis_0_tdata), .input_tvalid(s_axis_0_tvalid), .input_tready(s_axis_0_tready),
     .output_tdata(m_axis_0_tdata), .output_tvalid(m_axis_0_tvalid), .output_tready(m_axis_0_tready));
 endmodule
@@ -99,6 +99,7 @@ def stitched(finn, tmp_path):
     (sources / "finn_design_wrapper.v").write_text(WRAPPER)
     for name in (build.rtl / "files.f").read_text().split():
         text = (build.rtl / name).read_text().replace('"./Thr', f'"{ELSEWHERE}/thresholds/Thr')
+        text, name = (each.replace("accel_top", "finn_design").replace("ac_fifo", "a_fifo") for each in (text, name))
         (sources / name).write_text(re.sub(r'"(\w+)_weights.dat"', rf'"{ELSEWHERE}/code_gen_\1/memblock.dat"', text))
     for path in build.rtl.glob("*.dat"):
         layer, weights, _ = path.name.partition("_weights")
