@@ -52,11 +52,12 @@ def build(proto: bytes, folder: str, precision: str, granularity: str, part: str
 
 def _convert(proto: bytes, folder: str, precision: str, granularity: str, part: str | None) -> Any:
     # Not at the top: running a build from the cache needs none of these.
-    import hls4ml
     from qonnx.core.modelwrapper import ModelWrapper
     from qonnx.transformation.channels_last import ConvertToChannelsLastAndClean
     from qonnx.transformation.gemm_to_matmul import GemmToMatMul
     from qonnx.util.cleanup import cleanup_model
+
+    import hls4ml
 
     model = ModelWrapper(proto)
     one_frame = 1 if model.get_tensor_shape(model.graph.input[0].name)[0] != 1 else None
