@@ -58,7 +58,7 @@ def timing_check(tool: str, timing: Timing, clock_ns: float) -> Check:
         return Check("timing", "failed", "synthesized", f"{tool} could not time the design: {unclocked}")
     met = min(timing.slack.values()) >= 0 and not timing.failing_endpoints
     slack = ", ".join(f"{kind} {ns:+.3f}" for kind, ns in timing.slack.items())
-    text = f"{tool} {'met' if met else 'missed'} {clock_ns:g} ns; worst slack in ns: {slack}"
+    text = f"{tool} {'met' if met else 'missed'} {clock_ns:.4g} ns; worst slack in ns: {slack}"
     if not met:
         text += f". {timing.failing_endpoints:,} endpoints fail"
         text += f", the worst {timing.worst_path}" if timing.worst_path else ""

@@ -23,11 +23,14 @@ from accelcheck_farm.desk import try_lock
 from accelcheck_farm.settings import Farm, read_farm
 from accelcheck_xilinx import verdicts
 from accelcheck_xilinx.design import Design, design_of, digests
+from accelcheck_xilinx.overlay import read_overlay
 from accelcheck_xilinx.reports import read_timing, read_utilization
 from accelcheck_xilinx.shell import shell_verilog, word_bits
 
 _PRODUCTS = ("vivado.log", "utilization.rpt", "timing.rpt", "overlay.bit", "overlay.hwh")
 _NO_LICENCE = re.compile(r"^.*(\[Common 17-345\]|valid (Vivado Design Suite )?license was not found).*$", re.MULTILINE)
+_SLOWEST_CLOCK = 1.1
+"""As a share of the target's period. The processing system can only divide its PLL by whole numbers."""
 _MARGIN = 1.0
 """The estimates follow Yosys, and Vivado divides work between LUTs and blocks in its own way."""
 
@@ -93,7 +96,11 @@ def _judge(build: Build, design: Design, tool: str, made: Path, in_shell: bool) 
     timing = Check.skipped("timing", "the design is too large to place")
     if (made / "timing.rpt").exists():
         report = read_timing(_text(made / "timing.rpt"))
-        timing = verdicts.timing_check(tool, report, design.clock_ns)
+        clock_ns = 1000 / read_overlay(made / "overlay.bit", design.part).clock_mhz if in_shell else design.clock_ns
+        timing = verdicts.timing_check(tool, report, clock_ns)
+        if clock_ns > _SLOWEST_CLOCK * design.clock_ns:
+            message = f"{tool} made a clock of {clock_ns:.4g} ns, and the target's is {design.clock_ns:g} ns"
+            timing = Check("timing", "failed", "synthesized", message)
         verdicts.measure(build, prefix, {f"{kind.replace(' ', '_')}_slack_ns": ns for kind, ns in report.slack.items()})
     return verdicts.record(build, resources), verdicts.record(build, timing)
 

@@ -21,7 +21,10 @@ from accelcheck_xilinx.design import Design, design_of
 
 _SECONDS = 4 * 3600
 _MARGIN = 0.5
-_READ = "read_slang -f files.f --top accel_top --ignore-assertions --ignore-timing --unroll-limit 1000000"
+_READ = (
+    "read_slang -f files.f --top accel_top --ignore-assertions --ignore-timing --allow-use-before-declare"
+    " --unroll-limit 1000000"
+)
 # What one cell takes. Memories and shift registers are made of LUTs, as AMD's CLB user guides (UG474, UG574) list.
 _CELLS = {
     r"LUT\d|LUT6_2|INV|SRL16E|SRLC16E|SRLC32E|RAM(32|64)X1S": ("lut", 1),

@@ -240,7 +240,9 @@ class Lab:
 
     def worker(self, name, checkout):
         """A host, and its --tx option."""
-        host = Host(self, name, **self.environment, PYTEST_ADDOPTS="-p no:labgrid", PYTHONPATH=os.getenv("PYTHONPATH", ""))
+        host = Host(
+            self, name, **self.environment, PYTEST_ADDOPTS="-p no:labgrid", PYTHONPATH=os.getenv("PYTHONPATH", "")
+        )
         return (
             host,
             f"--tx=ssh={name}//ssh_config={self.ssh_config}//python={shlex.quote(sys.executable)}//chdir={checkout}",

@@ -66,9 +66,9 @@ def test_a_faulty_design_fails_and_is_not_run_again(board, fault, check, words):
 
 
 def test_a_board_that_runs_at_another_clock_fails(lab, board):
-    lab.vivado(clock_mhz=200)
+    lab.configure([board], target="ultra96")
     board.will("stuck-clock", "100")
-    run = on_a_board(adders(Bench("pynq")))
+    run = on_a_board(adders(Bench("ultra96")))
     with pytest.raises(CheckFailed, match=r"timing: .* built for 200 MHz, and the board runs at 100 MHz"):
         run.assert_passed()
     with pytest.raises(CheckFailed):

@@ -67,6 +67,14 @@ def test_a_missing_licence_a_failed_run_and_missed_timing_differ(lab):
         build.assert_check("timing")
 
 
+def test_timing_that_was_met_at_a_slower_clock_than_the_targets_fails(lab):
+    lab.vivado(clock_mhz=50)
+    build = adders(Bench("pynq"))
+    assert build.stage("vivado", bitstream=True).bit is None
+    with pytest.raises(CheckFailed, match="made a clock of 20 ns, and the target's is 10 ns"):
+        build.assert_check("timing")
+
+
 def test_a_run_that_stops_early_with_status_0_is_a_failed_run(lab):
     lab.vivado(stops_in="route_design")
     with pytest.raises(ToolError, match=r"wrote no timing.rpt"):
