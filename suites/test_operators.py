@@ -51,9 +51,10 @@ def test_conv2d_fusions(accel, model):
     accel.compile(model).run(FRAMES).assert_matches_golden()
 
 
+# A quantized kernel is chosen by the type and the quantizer together, so these two sweeps take triples.
 @accelcheck.matrix(
     conv2d,
-    strength=2,
+    strength=3,
     kernel=[1, 3],
     pads=[0, 1],
     groups=[1, "depthwise"],
@@ -98,7 +99,7 @@ def test_pool2d_ceil_mode(accel, model):
     accel.compile(model).run(FRAMES).assert_matches_golden()
 
 
-@accelcheck.matrix(pool2d, strength=2, pool=CHOICES["pool"], kernel=[2, 3], pads=[0, 1], stride=[1, 2], **QUANTIZED)
+@accelcheck.matrix(pool2d, strength=3, pool=CHOICES["pool"], kernel=[2, 3], pads=[0, 1], stride=[1, 2], **QUANTIZED)
 def test_pool2d_quantized(accel, model):
     accel.compile(model).run(FRAMES).assert_matches_golden()
 

@@ -145,8 +145,8 @@ class Judge:
     def layer(self, name: str) -> str:
         """The layer that makes an observed tensor from the observed ones before it."""
         nodes = self.graph.between({*self.feeds, *self.observed} - {name}, [name])
-        names = [node.name for node in nodes if node.op in _LAYERS] or [node.name for node in nodes[-1:]] or [name]
-        names = list(dict.fromkeys(names))
+        suspects = [node for node in nodes if node.op in _LAYERS] or nodes
+        names = list(dict.fromkeys(node.name for node in suspects)) or [name]
         return " or ".join(names) if len(names) <= 3 else f"one from {names[0]} to {names[-1]}"
 
     def _quantize(self, index: int, node: Node, stairs: Staircase, x: Bounded, trials: Sequence[Trial]) -> Value:
