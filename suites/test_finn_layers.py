@@ -5,15 +5,9 @@ import pytest
 import accelcheck
 from accelcheck_finn import specimens
 
-pytestmark = pytest.mark.vivado
+pytestmark = [pytest.mark.vivado, pytest.mark.backends("finn")]
 FRAMES = 32
 WINDOW = "ConvolutionInputGenerator_rtl_0"
-
-
-@pytest.fixture(autouse=True)
-def _only_finn(accel):
-    if accel.backend.name != "finn":
-        pytest.skip("these configs name FINN's layers")
 
 
 def slow(*values):

@@ -41,6 +41,8 @@ class Artifact:
     """Like `execute`, but returns inner tensors of the model by name, to pin a mismatch to a layer."""
     explain: Callable[[Frames], str] | None = None
     """Given the inputs of one wrong frame, what the backend can add about the cause."""
+    model: Model | None = None
+    """Where the backend converted the model: the form that it compiled, whose inputs and golden outputs runs use."""
     files: tuple[Path, ...] = ()
     """Copied to `--out`."""
     checks: tuple[Check, ...] = ()

@@ -107,7 +107,7 @@ class Bench:
             raise
         self.used.add(self.backend.name)
         self.record(Check("compile", "passed", "estimated", f"{self.backend.name} {version}"))
-        build = Build(self, model, artifact, job.folder)
+        build = Build(self, artifact.model or model, artifact, job.folder)
         if artifact.graph:
             build.size_fifos(fifo_sizing, settings)
         elif "simulation" in self.require:

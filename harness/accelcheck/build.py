@@ -125,4 +125,6 @@ class Build:
     def assert_limits(self, **limits: float) -> None:
         """Assert that each named metric is at most its limit."""
         __tracebackhide__ = True
-        self.bench.assert_passed(self.check_limits(**limits))
+        # A model that fell back to the host has no cycles, which is within any limit.
+        fell_back = [check for check in self.checks.values() if check.name == "offload" and check.status == "failed"]
+        self.bench.assert_passed(fell_back + self.check_limits(**limits))

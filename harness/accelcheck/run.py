@@ -128,7 +128,7 @@ class Run:
     def assert_throughput(self, at_least: float = 0.9) -> None:
         """Assert that the steady rate is above this share of the estimate."""
         __tracebackhide__ = True
-        if self.checks["throughput"].status != "skipped":
+        if "measured_cycles_per_frame" in self.metrics:
             self.judge_throughput(self.checks["throughput"].evidence, at_least)
         self._assert("throughput")
 
@@ -184,5 +184,6 @@ def run_software(build: Build, request: Request) -> Run:
             run.judge_outputs(model.compare(run.inputs, run.expected, run.outputs, request.tolerance, taps), evidence)
         else:
             run.judge_outputs(compare_with_given(run, run.outputs, request.tolerance), evidence)
-    run.add(build.checks.get("throughput") or Check.skipped("throughput", "no cycles were measured"))
+    unmeasured = Check.skipped("throughput", "no cycles were measured")
+    run.checks["throughput"] = build.checks.get("throughput") or bench.record(unmeasured)
     return run

@@ -27,6 +27,8 @@ class Target(Schema):
     capacity: dict[str, NonNegativeInt] = Field(default_factory=dict)
     settings: dict[str, Any] = Field(default_factory=dict)
     """Anything else that the family's backends need."""
+    folder: Path | None = None
+    """Of its file, to which paths in `settings` are relative."""
 
 
 class _TargetFile(Schema):
@@ -40,7 +42,9 @@ def read_targets(path: Path) -> tuple[Target, ...]:
 @cache
 def _read(path: Path, modified: int) -> tuple[Target, ...]:
     tables = read_toml(path, _TargetFile).targets
-    return tuple(target.model_copy(update={"name": name}) for name, target in tables.items())
+    return tuple(
+        target.model_copy(update={"name": name, "folder": path.absolute().parent}) for name, target in tables.items()
+    )
 
 
 def user_target_files() -> list[Path]:

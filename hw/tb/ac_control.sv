@@ -24,7 +24,7 @@ module ac_control (
         if (rst) begin
             running <= running || cycle == -64'd2;
             rst <= !running;
-        end else if (cycle[5:0] == 0 && !done) begin  // looking in every cycle would slow small designs
+        end else if (cycle[5:0] == 0 && !done) begin
             if (progress != seen) begin
                 seen = progress;
                 moved_at = cycle;

@@ -1,7 +1,9 @@
 // Watches one stream: counts its beats, records them on request, and notes its first breach of the protocol.
 module ac_monitor #(
     parameter int ID = 0,
-    parameter int WIDTH = 8
+    parameter int WIDTH = 8,
+    parameter bit CHECKS = 1,
+    parameter bit HAS_FIFO = 0
 ) (
     input  logic             clk,
     input  logic             watching,
@@ -11,52 +13,45 @@ module ac_monitor #(
     input  logic [WIDTH-1:0] data,
     input  logic             valid,
     input  logic             ready,
-    input  logic [31:0]      level,     // of the FIFO that the stream fills
-    output logic [63:0]      beats = '0
+    input  logic [31:0]      level      // of the FIFO that the stream fills
 );
     `include "ac_files.svh"
     localparam int WORDS = (WIDTH + 63) / 64;
     localparam int WITHDRAWN = 1, CHANGED = 2, UNKNOWN_HANDSHAKE = 3, UNKNOWN_DATA = 4;
 
+    logic [63:0] beats = '0;
     logic waiting = 1'b0;
     logic [WIDTH-1:0] held = '0;
     logic [31:0] peak = '0;
     logic [63:0] fault_cycle = '0, fault_beat = '0;
     int fault = 0;
 
-    function void breach(input int kind);
-        if (fault == 0) begin
-            fault = kind;
-            fault_cycle = cycle;
-            fault_beat = beats;
-        end
-    endfunction
-
     always @(posedge clk) begin : watch
         logic [64*WORDS-1:0] words;
+        int breach;
         if (watching) begin
+            breach = !waiting ? 0 : !valid ? WITHDRAWN : data !== held ? CHANGED : 0;
 `ifndef VERILATOR
-            if ($isunknown(valid) || (valid && $isunknown(ready))) breach(UNKNOWN_HANDSHAKE);
-            else if (valid && $isunknown(data)) breach(UNKNOWN_DATA);
+            if ($isunknown(valid) || (valid && $isunknown(ready))) breach = UNKNOWN_HANDSHAKE;
+            else if (valid && $isunknown(data)) breach = UNKNOWN_DATA;
 `endif
-            if (valid) begin
-                if (waiting && data !== held) breach(CHANGED);
-                if (ready) begin
-                    if (beats < recorded) begin
-                        words = (64 * WORDS)'(data);
-                        ac_write_word(ID, cycle);
-                        for (int i = 0; i < WORDS; i++) ac_write_word(ID, words[64*i+:64]);
-                    end
-                    if (level >= peak) peak = level + 1;
-                    beats <= beats + 1;
-                    waiting = 1'b0;
-                end else if (!waiting) begin
-                    held = data;
-                    waiting = 1'b1;
+            if (CHECKS && breach != 0 && fault == 0) begin
+                fault = breach;
+                fault_cycle = cycle;
+                fault_beat = beats;
+            end
+            if (valid && ready) begin
+                if (beats < recorded) begin
+                    words = (64 * WORDS)'(data);
+                    ac_write_word(ID, cycle);
+                    for (int i = 0; i < WORDS; i++) ac_write_word(ID, words[64*i+:64]);
                 end
-            end else if (waiting) begin
-                breach(WITHDRAWN);
-                waiting = 1'b0;
+                if (HAS_FIFO && level >= peak) peak = level + 1;
+                beats = beats + 1;
+            end
+            if (CHECKS) begin
+                if (valid && !ready && !waiting) held = data;
+                waiting = valid && !ready;
             end
         end
     end

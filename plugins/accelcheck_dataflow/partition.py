@@ -50,7 +50,8 @@ def partition(graph: Graph) -> Partition:
 
 def _first_integers(graph: Graph) -> dict[str, str]:
     """The tensors where integers first appear, each with the last form that the host can give them."""
-    found, later = {}, set()
+    found: dict[str, str] = {}
+    later: set[str] = set()
     for name, tensor in graph.tensors.items():
         node = graph.producers.get(name)
         if node and later.intersection(node.inputs):

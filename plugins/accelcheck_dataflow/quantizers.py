@@ -17,12 +17,11 @@ QUANTIZERS = ("Quant", "BipolarQuant", "Trunc", "QuantizeLinear")
 
 def rounded(x: Array, mode: str) -> Array:
     below = np.floor(x)
-    rest, positive = x - below, x > 0
-    # For a tiny negative x, `rest` rounds to 1, which still is on the right side of every test here.
-    tie_goes_up = {"ROUND": below % 2 == 1, "HALF_EVEN": below % 2 == 1, "HALF_UP": positive, "HALF_DOWN": ~positive}
-    if mode in tie_goes_up:
-        return below + ((x > below + 0.5) | ((x == below + 0.5) & tie_goes_up[mode]))
-    return below + ((rest > 0) & {"CEIL": True, "FLOOR": False, "UP": positive, "DOWN": ~positive}[mode])
+    if mode in ("CEIL", "FLOOR", "UP", "DOWN"):
+        goes_up = mode == "CEIL" or (mode != "FLOOR" and (x > 0) == (mode == "UP"))
+        return below + ((x > below) & goes_up)
+    tie_goes_up = (x > 0) == (mode == "HALF_UP") if mode in ("HALF_UP", "HALF_DOWN") else below % 2 == 1
+    return below + ((x > below + 0.5) | ((x == below + 0.5) & tie_goes_up))
 
 
 @dataclass(frozen=True)
@@ -117,10 +116,11 @@ def read_weights(graph: Graph, name: str) -> Weights:
         raise Unsupported("its weights are not constants")
     if node and node.op in ("Transpose", "View"):
         inner = read_weights(graph, node.inputs[0])
-        parts = inner.integers, inner.scale
-        if node.op == "View":
-            return Weights(parts[0].reshape(values.shape), parts[1].reshape(values.shape), inner.dtype)
-        return Weights(*(part.transpose(node.attributes.get("perm")) for part in parts), inner.dtype)  # type: ignore[call-arg]
+        integers, scale = (
+            part.reshape(values.shape) if node.op == "View" else part.transpose(node.attributes.get("perm"))
+            for part in (inner.integers, inner.scale)
+        )
+        return Weights(integers, scale, inner.dtype)
     if node and node.op in ("Quant", "BipolarQuant"):
         floats, *operands = (constant(graph, each) for each in node.inputs)
         quantizer = read_quantizer(node, operands, floats.ndim)

@@ -46,7 +46,9 @@ class Geometry:
         def pair(values: Any, filler: int = 1) -> Pair:
             return int(values[0]), int(values[1]) if rank == 2 else filler
 
-        return cls(*map(pair, (size, outputs, kernel, stride, dilation)), pair(before, 0), pair(after, 0))
+        return cls(
+            pair(size), pair(outputs), pair(kernel), pair(stride), pair(dilation), pair(before, 0), pair(after, 0)
+        )
 
     def coordinates(self, axis: int) -> NDArray[np.int64]:
         """For each output, where each tap falls on this axis of the input."""

@@ -72,11 +72,13 @@ def _unused_inputs(wrapper: Path) -> list[str]:
 
 def stream_graph(design: Mapping[str, Any], folder: Path, clock_ns: float) -> StreamGraph:
     layers, places = design["layers"], design["places"]
-    links = []
+    links, padded = [], False
     for source, sink, place in zip([None, *layers], [*layers, None], places, strict=True):
         name = "input" if source is None else "output" if sink is None else f"{source['name']}_out"
         port = source["ports"][1] if source else layers[0]["ports"][0]
-        links.append(Link(name, _stream(port, place), _end(source, 1, "out0"), _end(sink, 0, "in0")))
+        # Padding sends the top of the next frame at once, and the layers after it pass some of that on.
+        padded |= source is not None and source["op"].startswith("FMPadding")
+        links.append(Link(name, _stream(port, place, padded), _end(source, 1, "out0"), _end(sink, 0, "in0")))
     weights = Pins("weights_data", "weights_valid", "weights_ready")
     return StreamGraph(
         units=tuple(map(_unit, layers)),
@@ -92,9 +94,10 @@ def stream_graph(design: Mapping[str, Any], folder: Path, clock_ns: float) -> St
     )
 
 
-def _stream(port: Mapping[str, Any], place: Place) -> Stream:
+def _stream(port: Mapping[str, Any], place: Place, runs_ahead: bool) -> Stream:
     axes = tuple(place["axes"]) if place.get("axes") else None
-    return Stream(DataType.parse(port["dtype"]), port["lanes"], port["elements"], place.get("tensor"), axes)
+    dtype = DataType.parse(port["dtype"])
+    return Stream(dtype, port["lanes"], port["elements"], place.get("tensor"), axes, runs_ahead=runs_ahead)
 
 
 def _end(layer: Layer | None, side: int, prefix: str) -> End | None:

@@ -47,9 +47,11 @@ def _miscount(outcome: Outcome) -> Finding | None:
     for state in outcome.streams:
         name, wires, probe = _named(state), state.watch.link, state.watch.probe
         total = frames * wires.link.stream.beats if wires else state.beats
-        if state.beats > total:
+        ahead = wires.link.stream.beats - 1 if wires and wires.link.stream.runs_ahead else 0
+        if state.beats > total + ahead:
             return Finding(outcome.moved_at, f"{name}: {state.beats - total:,} too many beats, after the {total:,} due")
-        if outcome.ending == "finished" and state.valid and not state.ready and (wires or (probe and probe.must_drain)):
+        must_drain = not (ahead and state.beats >= total) if wires else probe and probe.must_drain
+        if outcome.ending == "finished" and state.valid and not state.ready and must_drain:
             return Finding(
                 outcome.moved_at, f"{name}: beats are left behind after the last frame; {state.beats:,} passed"
             )

@@ -75,7 +75,8 @@ class Cases:
         marks, pairs = list(metafunc.definition.iter_markers()), None
         try:
             if "accel" in metafunc.fixturenames:
-                pairs = self.selection.for_test([mark.name for mark in marks])
+                only = [registry.backend(name).name for mark in marks if mark.name == "backends" for name in mark.args]
+                pairs = self.selection.for_test([mark.name for mark in marks], only)
                 _parametrize(metafunc, ["accel"], [pytest.param(pair, id=pair.id) for pair in pairs], indirect=True)
             for mark in (mark for mark in marks if mark.name == "accelcheck_matrix"):
                 if pairs == []:

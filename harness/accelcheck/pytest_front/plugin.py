@@ -20,6 +20,7 @@ MARKERS = {
     "ethosu": "the Arm Ethos-U flow",
     "operators": "sweeps over one operator's parameters",
     "rewrites": "checks of graph rewrites",
+    "backends": "backends(*names): collect this test only for these backends",
     "board": "needs a board",
     "slow": "an accelcheck case that runs only when -m names `slow`",
     "accelcheck_matrix": "set by accelcheck.matrix",

@@ -56,7 +56,8 @@ class Selection:
             if named and all(pair.target.name != each.name for pair in self.pairs):
                 raise BadInput(f"--target belongs to another plugin or a conftest here; use --accel-target {each.name}")
 
-    def for_test(self, markers: Collection[str]) -> list[Pair]:
+    def for_test(self, markers: Collection[str], backends: Collection[str] = ()) -> list[Pair]:
         """A test with a flow's marker, such as `vivado`, runs on that flow's targets. Any other runs on all."""
         flows = self.flow_markers.intersection(markers)
-        return [pair for pair in self.pairs if not flows or pair.target.marker in flows]
+        pairs = [pair for pair in self.pairs if not backends or pair.backend.name in backends]
+        return [pair for pair in pairs if not flows or pair.target.marker in flows]

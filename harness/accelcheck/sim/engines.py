@@ -83,16 +83,22 @@ def _icarus(design: Design, waves: bool) -> Program:
     def make(folder: Path) -> None:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             Path(scratch, "options.f").write_text("+timescale+1ns/1ps\n")
-            options = ["-g2012", "-s", design.top, "-f", Path(scratch, "options.f"), *["-DAC_DUMP"] * waves]
-            command = [icarus.path, *options, "-o", folder / "design.vvp", *design.arguments(Path(scratch))]
+            options = ["-g2012", "-s", design.top, "-f", f"{scratch}/options.f", *["-DAC_DUMP"] * waves]
+            command: list[str | Path] = [
+                icarus.path,
+                *options,
+                "-o",
+                folder / "design.vvp",
+                *design.arguments(Path(scratch)),
+            ]
             finished = process.run(command, limit=verilator.BUILD_SECONDS, cwd=design.rtl)
         if finished.status != 0:
             errors = [line for line in finished.output.splitlines() if "error" in line or "sorry" in line]
             raise CompilerFailure("Icarus cannot compile the RTL:\n" + ("\n".join(errors[:5]) or finished.tail()))
 
     compiled = cache.entry("simulator", [str(icarus.path), icarus.version, waves, design.key], make) / "design.vvp"
-    command = [icarus.path.with_name("vvp"), "-m", lib_entry("vpi", "icarus"), compiled, "-fst" if waves else "-none"]
-    return Program(command, {"icarus": icarus.version}, _cocotb_environment(design.top))
+    start = [icarus.path.with_name("vvp"), "-m", lib_entry("vpi", "icarus"), compiled, "-fst" if waves else "-none"]
+    return Program([str(word) for word in start], {"icarus": icarus.version}, _cocotb_environment(design.top))
 
 
 def _cocotb_environment(top: str) -> dict[str, str]:

@@ -23,7 +23,7 @@ class Watch:
     data: str
     valid: str
     ready: str
-    level: str = "32'd0"
+    level: str | None = None
     link: LinkWires | None = None
     after_fifo: bool = False
     probe: Probe | None = None
@@ -40,7 +40,7 @@ class _Activity:
 
 
 class Testbench:
-    """A `trial` has FIFOs whose depths are set at run time. It watches no data, so the compiler drops all arithmetic."""
+    """A `trial` has FIFOs whose depths are set at run time. It watches no data, so all arithmetic is dropped."""
 
     __test__ = False
 
@@ -79,7 +79,7 @@ class Testbench:
             data="1'b0" if self.trial else wires.payload(prefix, data),
             valid=f"{prefix}valid",
             ready=f"{prefix}ready",
-            level=f"32'(dut.{wires.id}_fifo.level)" if wires.fifo and side == "sent" else Watch.level,
+            level=f"dut.{wires.id}_fifo.level" if wires.fifo and side == "sent" else None,
             link=wires,
             after_fifo=side == "taken",
         )

@@ -17,8 +17,8 @@ BUILD_SECONDS = 7200
 LANGUAGE = ("--no-timing", "--timescale", "1ns/1ps", "-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet")
 """How Verilator reads a design, for elaborating it and for simulating it."""
 _OPTIONS = ("--cc", "-O3", "--assert", "--x-assign", "unique", "--prefix", "Vtop", "--output-split", "0")
-_CXX_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-fcf-protection=none", "-fno-stack-protector", "-DVL_TIME_CONTEXT")
-_FAST = ("-O2", "-march=native")
+_CXX_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-fcf-protection=none", "-fno-stack-protector")
+_FAST = ("-O1", "-march=native")
 # main.cpp calls the scheduler's own functions only in the versions whose loop it was checked against.
 _DIRECT_VERSIONS = ("5.052",)
 
@@ -39,7 +39,8 @@ class Flavour:
     @property
     def defines(self) -> list[str]:
         values = {"VM_TRACE": self.waves, "VM_TRACE_FST": self.waves, "VM_COVERAGE": self.coverage, "VM_SC": False}
-        return [f"-D{name}={int(value)}" for name, value in values.items()]
+        # cocotb's main loop keeps the time itself, and the context's would stay at 0.
+        return [f"-D{name}={int(value)}" for name, value in values.items()] + ["-DVL_TIME_CONTEXT"] * (not self.vpi)
 
     @property
     def runtime(self) -> list[str]:
@@ -48,7 +49,7 @@ class Flavour:
 
     @property
     def libraries(self) -> list[str]:
-        found = ["-pthread", "-latomic"] + ["-llz4", "-lz"] * self.waves
+        found = ["-latomic"] + ["-llz4", "-lz"] * self.waves
         if self.vpi:
             from cocotb_tools.config import libs_dir
 
@@ -67,11 +68,15 @@ class Toolchain:
     def compile(self, flavour: Flavour, *arguments: str | Path, cwd: Path) -> None:
         folders = (self.include, self.include / "vltstd", self.include / "fstcpp")
         flags = [*_CXX_FLAGS, *_FAST, *flavour.defines, *(f"-I{folder}" for folder in folders)]
+        if flavour.waves:
+            # lz4 and zlib were installed beside Verilator.
+            prefix = self.verilator.path.parents[1]
+            flags += ["-idirafter", f"{prefix}/include", f"-L{prefix}/lib", "-Xlinker", f"-rpath={prefix}/lib"]
         process.run_tool([self.compiler, *flags, *arguments], limit=BUILD_SECONDS, cwd=cwd)
 
     def key(self, flavour: Flavour) -> list[object]:
         versions = [str(self.verilator.path), self.verilator.version, self.identity]
-        return [*versions, _CXX_FLAGS, _FAST, _OPTIONS, LANGUAGE, flavour.options, flavour.libraries]
+        return [*versions, _CXX_FLAGS, _FAST, flavour.defines, flavour.runtime]
 
 
 def toolchain() -> Toolchain:
@@ -104,7 +109,7 @@ def _runtime(chain: Toolchain, flavour: Flavour) -> Path:
         log.info("compiling Verilator's runtime, once")
         (folder / "runtime.h").write_text("".join(f'#include "{name}.h"\n' for name in headers))
         (folder / "runtime.cpp").write_text("".join(f'#include "{name}.cpp"\n' for name in flavour.runtime))
-        chain.compile(flavour, "-O1", "-c", "runtime.cpp", "-o", "runtime.o", cwd=folder)
+        chain.compile(flavour, "-c", "runtime.cpp", "-o", "runtime.o", cwd=folder)
         chain.compile(flavour, "-x", "c++-header", "runtime.h", "-o", "runtime.h.gch", cwd=folder)
 
     return build_cache.entry("runtime", [chain.key(flavour), headers], make)
@@ -112,7 +117,14 @@ def _runtime(chain: Toolchain, flavour: Flavour) -> Path:
 
 def source_key(flavour: Flavour) -> list[object]:
     own = [*sorted((HW / "sim").iterdir()), *([_cocotb_main()] if flavour.vpi else [])]
-    return [toolchain().key(flavour), [build_cache.digest(path) for path in own]]
+    return [
+        toolchain().key(flavour),
+        _OPTIONS,
+        LANGUAGE,
+        flavour.options,
+        flavour.libraries,
+        [*map(build_cache.digest, own)],
+    ]
 
 
 def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Path) -> None:

@@ -22,6 +22,8 @@ class Stream:
     """The order in which the axes of the tensor's frame are sent: (1, 2, 0) sends CHW as HWC."""
     with_zero_point: bool = False
     """Whether the integers still hold the quantizer's zero point."""
+    runs_ahead: bool = False
+    """Whether the sender may start a frame before that frame's input has come, as padding does."""
 
     @property
     def beats(self) -> int:

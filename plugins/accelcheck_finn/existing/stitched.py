@@ -96,4 +96,5 @@ def _stream(hardware: onnx.GraphProto, side: int, tensor: Tensor) -> Stream:
         math.prod(shape),
         tensor.name,
         axes=(*range(1, len(shape)), 0) if moved else None,
+        runs_ahead=bool(side) and any(each.op_type.startswith("FMPadding") for each in hardware.node),
     )
