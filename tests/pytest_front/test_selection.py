@@ -81,3 +81,9 @@ def test_slow_cases_run_only_when_asked_for(project):
     assert collected(project) == ["test_not_ours"]
     assert collected(project, "-m", "slow") == ["test_long[desk-toy]", "test_rtl", "test_not_ours"]
     assert collected(project, "test_suite.py::test_long") == ["test_long[desk-toy]"]
+
+
+def test_a_test_can_name_its_backends(project):
+    project.makepyfile(test_suite="import pytest\n@pytest.mark.backends('rival')\ndef test_it(accel): pass")
+    assert collected(project) == []
+    assert collected(project, "--backend=toy,rival") == ["test_it[desk-rival]"]
