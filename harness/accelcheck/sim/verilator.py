@@ -65,13 +65,15 @@ class Toolchain:
     identity: str
     """The compiler's own macros, which give its version and this processor's features."""
 
+    @property
+    def prefix(self) -> Path:
+        """Where Verilator is installed, and with it the lz4 and zlib that waves need."""
+        return self.verilator.path.parents[1]
+
     def compile(self, flavour: Flavour, *arguments: str | Path, cwd: Path) -> None:
         folders = (self.include, self.include / "vltstd", self.include / "fstcpp")
         flags = [*_CXX_FLAGS, *_FAST, *flavour.defines, *(f"-I{folder}" for folder in folders)]
-        if flavour.waves:
-            # lz4 and zlib were installed beside Verilator.
-            prefix = self.verilator.path.parents[1]
-            flags += ["-idirafter", f"{prefix}/include", f"-L{prefix}/lib", "-Xlinker", f"-rpath={prefix}/lib"]
+        flags += ["-idirafter", f"{self.prefix}/include"]
         process.run_tool([self.compiler, *flags, *arguments], limit=BUILD_SECONDS, cwd=cwd)
 
     def key(self, flavour: Flavour) -> list[object]:
@@ -149,6 +151,7 @@ def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Pat
             flavour,
             *(f"-DAC_{name}={int(value)}" for name, value in switches.items()),
             *("-include", runtime / "runtime.h", "-I.", "all.cpp", runtime / "runtime.o", "-o", program),
+            *[f"-L{chain.prefix}/lib", "-Xlinker", f"-rpath={chain.prefix}/lib"] * flavour.waves,
             *flavour.libraries,
             cwd=folder,
         )

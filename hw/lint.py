@@ -1,0 +1,20 @@
+"""Runs Verilator's lint, with every warning on, over each module of the library and the testbench."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from accelcheck import tools
+
+HW = Path(__file__).parent
+# Testbench code is not logic: it counts with blocking assignments, and starts from initial values.
+_WAIVED = {"lib": [], "tb": ["-Wno-BLKSEQ", "-Wno-PROCASSINIT", "-Wno-UNUSEDSIGNAL", "-Wno-UNUSEDPARAM"]}
+
+if __name__ == "__main__":
+    lint = [str(tools.find("verilator").path), "--lint-only", "--quiet", "-Wall"]
+    statuses = [
+        subprocess.run([*lint, *waived, "-y", str(HW / folder), str(path)]).returncode
+        for folder, waived in _WAIVED.items()
+        for path in sorted((HW / folder).glob("*.sv"))
+    ]
+    sys.exit(any(statuses))
