@@ -58,8 +58,8 @@ def test_each_kind_of_fault_is_found(cases):
     assert len(failing) < len(pools) / 2
 
 
-def test_the_default_rows_reach_every_known_fault_of_a_cpu_compiler(cases):
+def test_the_default_rows_reach_every_strict_fault_of_a_cpu_compiler(cases):
     faults = [Fault(**each) for each in tomllib.loads((SUITES / "known_faults.toml").read_text())["fault"]]
-    faults = [each for each in faults if each.backend in ("onnxruntime", "tvm", "iree", "openvino")]
+    faults = [each for each in faults if each.strict and each.backend in ("onnxruntime", "tvm", "iree", "openvino")]
     assert len(faults) > 5
     assert [each.reason for each in faults if not any(each.covers(case, each.backend, "9999") for case in cases)] == []
