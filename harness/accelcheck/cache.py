@@ -1,10 +1,13 @@
 """The content-addressed cache, safe across processes."""
 
+import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
+import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -12,10 +15,11 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from accelcheck.errors import ToolError
+from accelcheck.errors import BadInput, ToolError
 
 _SEAL = "seal.json"
 _LARGEST_SUMMED = 16 << 20
+_IN_USE_SECONDS = 6 * 3600
 
 
 def root() -> Path:
@@ -35,12 +39,16 @@ def entry(kind: str, key: object, make: Callable[[Path], None]) -> Path:
     name = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:32]
     folder = root() / kind / name
     if _is_whole(folder):
+        with contextlib.suppress(OSError):  # A cache that is read-only still serves.
+            (folder / _SEAL).touch()
         return folder
+    most = _most_bytes()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             if not _is_whole(folder):
                 _make(folder, make)
+                _trim(most)
     except OSError as error:
         raise ToolError(f"unable to write the cache in {root()} (set ACCELCHECK_CACHE to move it): {error}") from None
     return folder
@@ -55,6 +63,28 @@ def _make(folder: Path, make: Callable[[Path], None]) -> None:
         make(partial)
         (partial / _SEAL).write_text(json.dumps(_fingerprints(partial)))
         partial.rename(folder)
+
+
+def _most_bytes() -> float:
+    given = os.environ.get("ACCELCHECK_CACHE_GB") or "10"
+    if not re.fullmatch(r"\d+(\.\d*)?", given):
+        raise BadInput(f"ACCELCHECK_CACHE_GB is a number of gigabytes, such as 10, not {given!r}")
+    return float(given) * 1e9
+
+
+def _trim(most: float) -> None:
+    """Remove the entries that were used longest ago, until the rest fit. Recent ones may be in use, and stay."""
+    entries = []
+    for seal in root().glob(f"*/{'[0-9a-f]' * 32}/{_SEAL}"):
+        with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
+            size = sum(size for size, _ in json.loads(seal.read_text()).values())
+            entries.append((seal.stat().st_mtime, size, seal.parent))
+    total = sum(size for _, size, _ in entries)
+    for used_at, size, folder in sorted(entries):
+        if total <= most or time.time() - used_at < _IN_USE_SECONDS:
+            break
+        shutil.rmtree(folder, ignore_errors=True)
+        total -= size
 
 
 def _is_whole(folder: Path) -> bool:
