@@ -143,14 +143,22 @@ def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Pat
             raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")
         main = _cocotb_main() if flavour.vpi else HW / "sim" / "main.cpp"
         shutil.copyfile(main, folder / "main.inc")
-        shutil.copyfile(HW / "sim" / "files.h", folder / "files.h")
-        parts = ["files.h", *sorted(path.name for path in folder.glob("Vtop*.cpp")), "main.inc"]
+        parts = ["files.h", "intrinsics.h", *sorted(path.name for path in folder.glob("Vtop*.cpp")), "main.inc"]
         (folder / "all.cpp").write_text("".join(f'#include "{name}"\n' for name in parts))
         switches = {"DIRECT": chain.verilator.version in _DIRECT_VERSIONS, "WAVES": flavour.waves}
         chain.compile(
             flavour,
             *(f"-DAC_{name}={int(value)}" for name, value in switches.items()),
-            *("-include", runtime / "runtime.h", "-I.", "all.cpp", runtime / "runtime.o", "-o", program),
+            *(
+                "-include",
+                runtime / "runtime.h",
+                "-I.",
+                f"-I{HW / 'sim'}",
+                "all.cpp",
+                runtime / "runtime.o",
+                "-o",
+                program,
+            ),
             *[f"-L{chain.prefix}/lib", "-Xlinker", f"-rpath={chain.prefix}/lib"] * flavour.waves,
             *flavour.libraries,
             cwd=folder,
