@@ -47,7 +47,7 @@ class Trial:
         self.run, self.is_golden = start(build, self.model, request, frames)
         names = [self._tensor(link) for link in self.graph.inputs]
         with build.bench.stopwatch.stage("golden"):
-            self.feeds = evaluate(self._onnx.graph, self.run.inputs, names, names)
+            self.feeds = evaluate(self._onnx.graph, self.run.inputs, names, names, fed_codes=())
         self.sent = {link.name: self._onto_link(self.feeds[self._tensor(link)], link) for link in self.graph.inputs}
 
     @property
@@ -151,7 +151,7 @@ class Trial:
         graph, observed = self._onnx.graph, self.off_links(received)
         feeds = {name: codes[:count] for name, codes in self.feeds.items()}
         host = {name: array[:count] for name, array in self.run.inputs.items()}
-        outputs = evaluate(graph, host | observed, graph.outputs, observed)
+        outputs = evaluate(graph, host | observed, graph.outputs, fed_codes=observed)
         if not self.is_golden:
             return outputs, compare_with_given(replace(self.run, expected=expected), outputs, tolerance)
 

@@ -33,9 +33,17 @@ def fed(graph: Graph, name: str, frames: Array, as_codes: bool) -> Value:
 
 
 def evaluate(
-    graph: Graph, feeds: Mapping[str, Array], wanted: Sequence[str], codes: Collection[str] = ()
+    graph: Graph,
+    feeds: Mapping[str, Array],
+    wanted: Sequence[str],
+    codes: Collection[str] = (),
+    fed_codes: Collection[str] | None = None,
 ) -> dict[str, Array]:
-    """Frames of the `wanted` tensors. Those named in `codes`, fed or wanted, are exchanged as their integers."""
+    """Frames of the `wanted` tensors. Those named in `codes`, fed or wanted, are exchanged as their integers.
+
+    `fed_codes` names the fed ones apart, for a tensor that goes in one way and comes out the other.
+    """
+    fed_codes = codes if fed_codes is None else fed_codes
     nodes = graph.between(feeds, wanted)
     count = len(next(iter(feeds.values())))
     last_use = {name: node for node in nodes for name in node.inputs if name in graph.tensors and name not in wanted}
@@ -46,7 +54,7 @@ def evaluate(
     }
     with np.errstate(all="ignore"):
         for chunk in chunks(graph, count):
-            values = {name: fed(graph, name, frames[chunk], name in codes) for name, frames in feeds.items()}
+            values = {name: fed(graph, name, frames[chunk], name in fed_codes) for name, frames in feeds.items()}
             for node in nodes:
                 inputs = [values.get(name, graph.constants.get(name)) for name in node.inputs]
                 values.update(zip(node.outputs, operators.apply(node, inputs), strict=True))

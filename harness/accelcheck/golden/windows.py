@@ -13,7 +13,7 @@ from accelcheck.models.node import Node
 
 
 @dataclass(frozen=True)
-class _Axis:
+class Axis:
     size: int
     kernel: int
     stride: int
@@ -29,7 +29,7 @@ class _Axis:
         return max(0, end - self.before - self.size - self.after)
 
 
-def _axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[_Axis]:
+def window_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
     rank, get = len(sizes), node.attributes.get
     if min([*get("pads", [0]), *(each - 1 for each in (*kernel, *get("strides", ()), *get("dilations", ())))]) < 0:
         raise ValueError("its pads are negative, or its kernel, strides or dilations are below 1")
@@ -53,11 +53,11 @@ def _axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[_Axis
             outputs -= (outputs - 1) * stride >= size + before
         if outputs < 1:
             raise ValueError(f"a window of {reach} does not fit an axis of {size}")
-        axes.append(_Axis(size, kernel[i], stride, dilations[i], before, after, outputs))
+        axes.append(Axis(size, kernel[i], stride, dilations[i], before, after, outputs))
     return axes
 
 
-def _padded(x: Array, axes: Sequence[_Axis], fill: float, first: int) -> Array:
+def _padded(x: Array, axes: Sequence[Axis], fill: float, first: int) -> Array:
     widths = [(0, 0)] * x.ndim
     widths[first : first + len(axes)] = [(axis.before, axis.after + axis.overhang) for axis in axes]
     if not np.any(widths):
@@ -68,7 +68,7 @@ def _padded(x: Array, axes: Sequence[_Axis], fill: float, first: int) -> Array:
     return padded
 
 
-def _taps(padded: Array, axes: Sequence[_Axis], first: int) -> Iterator[Array]:
+def _taps(padded: Array, axes: Sequence[Axis], first: int) -> Iterator[Array]:
     """For each kernel position, the element that every window has there."""
     for position in np.ndindex(*(axis.kernel for axis in axes)):
         starts = [k * axis.dilation for k, axis in zip(position, axes, strict=True)]
@@ -80,7 +80,7 @@ def conv(node: Node, x: Array, weights: Array) -> Array:
     groups, (filters, depth) = node.attributes.get("group", 1), weights.shape[:2]
     if x.shape[1] != groups * depth or filters % groups:
         raise ValueError(f"weights of shape {weights.shape} in {groups} groups do not fit {x.shape[1]} channels")
-    axes = _axes(node, x.shape[2:], weights.shape[2:])
+    axes = window_axes(node, x.shape[2:], weights.shape[2:])
     # With channels last, gathering the windows copies long runs.
     padded = _padded(np.ascontiguousarray(np.moveaxis(x, 1, -1)), axes, 0, 1)
     if depth == 1 and filters == groups:
@@ -108,18 +108,18 @@ def im2col(node: Node, x: Array) -> Array:
             "dilations": get("dilations", [1, 1]),
         },
     )
-    axes = _axes(window, x.shape[1:3], node.attributes["kernel_size"])
+    axes = window_axes(window, x.shape[1:3], node.attributes["kernel_size"])
     return np.concatenate(list(_taps(_padded(x, axes, get("pad_value", 0), 1), axes, 1)), axis=-1)
 
 
 def max_pool(node: Node, x: Array) -> Array:
-    axes = _axes(node, x.shape[2:], node.attributes["kernel_shape"])
+    axes = window_axes(node, x.shape[2:], node.attributes["kernel_shape"])
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
     return reduce(np.maximum, _taps(_padded(x, axes, lowest, 2), axes, 2))
 
 
 def average_pool(node: Node, x: Array) -> Array:
-    axes = _axes(node, x.shape[2:], node.attributes["kernel_shape"])
+    axes = window_axes(node, x.shape[2:], node.attributes["kernel_shape"])
     counted = np.ones(x.shape[2:], x.dtype)
     pads_count = node.attributes.get("count_include_pad", 0)
     counted = np.pad(counted, [(axis.before, axis.after) for axis in axes], constant_values=pads_count)

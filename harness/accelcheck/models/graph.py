@@ -70,6 +70,15 @@ class Graph:
                 needed.update(name for name in node.inputs if name not in given)
         return nodes[::-1]
 
+    def call_shape(self, name: str) -> tuple[int, ...]:
+        """A tensor's shape when the nodes work on one frame."""
+        tensor = self.tensors[name]
+        return (1, *tensor.frame_shape) if self.rowwise else tensor.shape
+
+    def varying(self, node: Node) -> list[str]:
+        """A node's operands that are not constants."""
+        return [name for name in node.inputs if name in self.tensors]
+
     def label(self, name: str) -> str:
         """A tensor as a message names it."""
         return f"{name!r} from {self.producers[name]}" if name in self.producers else repr(name)

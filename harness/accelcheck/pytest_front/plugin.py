@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from accelcheck.bench import Bench
     from accelcheck.pytest_front.cases import Cases
     from accelcheck.rewrites import Rewriter
+    from accelcheck.sim.own_tests import CocotbRunner
 
 FIXTURES = frozenset({"accel", "accel_rtl", "accel_rewrite"})
 MARKERS = {
@@ -84,6 +85,14 @@ def accel(request: pytest.FixtureRequest) -> Bench:
 def accel_rtl(request: pytest.FixtureRequest) -> Bench:
     """A bench with no target, for your own RTL: `accel_rtl.rtl("design.toml").run(...)`."""
     return _cases(request.config).bench(request)
+
+
+@pytest.fixture
+def accel_cocotb(request: pytest.FixtureRequest, subtests: pytest.Subtests) -> CocotbRunner:
+    """Runs your own cocotb tests on a build, each as a subtest: `accel_cocotb(build, "my_tests.py")`."""
+    from accelcheck.sim.own_tests import CocotbRunner
+
+    return CocotbRunner(request.path.parent, subtests)
 
 
 @pytest.fixture

@@ -79,6 +79,8 @@ class Unit:
 class End:
     unit: str
     pins: Pins
+    part: str | None = None
+    """The instance inside the unit that these pins lead straight to, where one is known."""
 
 
 @dataclass(frozen=True)
