@@ -25,8 +25,9 @@ module ac_add #(
     input  logic                   out_ready
 );
     logic advance;
-    assign in0_ready = advance && in1_valid;
-    assign in1_ready = advance && in0_valid;
+    wire busy = advance && in0_valid && in1_valid;
+    assign in0_ready = busy;
+    assign in1_ready = busy;
 
     logic [PE*OUT_BITS-1:0] sums;
     for (genvar p = 0; p < PE; p++) begin : lane

@@ -24,10 +24,11 @@ module ac_concat #(
     logic advance, unused_last;
     wire second = beat >= BITS'(BEATS0);
     wire offered = second ? in1_valid : in0_valid;
+    wire busy = offered && advance;
     assign in0_ready = advance && !second;
     assign in1_ready = advance && second;
 
-    ac_counter #(.COUNT(BEATS0 + BEATS1)) beats (.clk, .rst, .step(offered && advance), .value(beat), .last(unused_last));
+    ac_counter #(.COUNT(BEATS0 + BEATS1)) beats (.clk, .rst, .step(busy), .value(beat), .last(unused_last));
     ac_skid #(.WIDTH(WIDTH)) result (
         .clk, .rst, .in_data(second ? in1_data : in0_data), .in_valid(offered), .in_ready(advance),
         .out_data, .out_valid, .out_ready

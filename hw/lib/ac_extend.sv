@@ -16,6 +16,8 @@ module ac_extend #(
 );
     assign out_valid = in_valid;
     assign in_ready  = out_ready;
+    wire busy = in_valid && in_ready;
+    wire unused = busy;  // only the testbench reads it
     for (genvar p = 0; p < PE; p++) begin : lane
         wire [IN_BITS-1:0] x = in_data[p*IN_BITS+:IN_BITS];
         wire signed [IN_BITS:0] value = IN_BIPOLAR ? {{IN_BITS{!x[0]}}, 1'b1} : {IN_SIGNED && x[IN_BITS-1], x};

@@ -23,9 +23,10 @@ module ac_fork #(
     assign out0_valid = in_valid && !taken0;
     assign out1_valid = in_valid && !taken1;
     assign in_ready = (taken0 || out0_ready) && (taken1 || out1_ready);
+    wire busy = in_valid && in_ready;
 
     always_ff @(posedge clk) begin
-        if (rst || in_ready) begin
+        if (rst || busy) begin
             taken0 <= 1'b0;
             taken1 <= 1'b0;
         end else if (in_valid) begin

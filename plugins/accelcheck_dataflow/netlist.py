@@ -89,7 +89,7 @@ class Netlist:
         return f"u{len(self.units)}_"
 
     def add(self, unit: Unit, inputs: Sequence[Wire], outputs: Sequence[Wire]) -> list[Wire]:
-        self.units.append(replace(unit, resources=resources.estimate(unit.module, unit.parameters)))
+        self.units.append(replace(unit, busy="busy", resources=resources.estimate(unit.module, unit.parameters)))
         for prefix, wire in zip(_numbered("in", len(inputs)), inputs, strict=True):
             self._link(wire.port or f"{unit.name}_{prefix}", wire, End(unit.name, _pins(prefix)))
         prefixes = _numbered("out", len(outputs))

@@ -30,7 +30,6 @@ def with_lanes(net: Netlist, wire: Wire, lanes: int, consumer: str) -> Wire:
         "ac_width_converter",
         {"IN_WIDTH": wire.lanes * bits, "OUT_WIDTH": lanes * bits},
         cycles=wire.elements // min(wire.lanes, lanes),
-        busy="busy",
         buffer_bits=lanes * bits * joins,
     )
     parts = max(wire.lanes, lanes) // min(wire.lanes, lanes)
@@ -49,7 +48,8 @@ def extended(net: Netlist, wire: Wire, dtype: DataType, consumer: str) -> Wire:
         return wire
     assert wire.lanes is not None
     parameters = {"PE": wire.lanes, **type_parameters("IN", wire.dtype, bipolar=True), "OUT_BITS": dtype.bits}
-    unit = Unit(net.name(f"{consumer}_extend"), "ac_extend", parameters, (), {}, cycles=wire.elements // wire.lanes)
+    name, cycles = net.name(f"{consumer}_extend"), wire.elements // wire.lanes
+    unit = Unit(name, "ac_extend", parameters, (), {}, cycles=cycles)
     return net.add(unit, [wire], [replace(wire, dtype=dtype)])[0]
 
 
@@ -108,7 +108,7 @@ def reorder(net: Netlist, wanted_name: str, wire: Wire, sources: NDArray[np.int6
     wire, width = with_lanes(net, wire, lanes, name), lanes * wire.dtype.bits
     order = net.memory("order.mem", sources[::lanes, None] // lanes, (beats - 1).bit_length())
     parameters: dict[str, int | str] = {"WIDTH": width, "BEATS": beats, "ORDER_FILE": order}
-    unit = Unit(name, "ac_reorder", parameters, cycles=beats, config=config, busy="busy", buffer_bits=2 * beats * width)
+    unit = Unit(name, "ac_reorder", parameters, cycles=beats, config=config, buffer_bits=2 * beats * width)
     return net.add(unit, [wire], [replace(wire, times=wire.arrivals[-1] + 3 + np.arange(beats), label=None)])[0]
 
 
@@ -119,5 +119,5 @@ def top1(net: Netlist, wanted_name: str, wire: Wire) -> Wire:
     wire, dtype = with_lanes(net, wire, config["PE"], name), DataType.holding(0, wire.elements - 1)
     folds = wire.elements // config["PE"]
     parameters = {"PE": config["PE"], "FOLDS": folds, **type_parameters("IN", wire.dtype), "OUT_BITS": dtype.bits}
-    unit = Unit(name, "ac_top1", parameters, cycles=folds, config=config, busy="busy")
+    unit = Unit(name, "ac_top1", parameters, cycles=folds, config=config)
     return net.add(unit, [wire], [Wire(dtype, 0, wire.elements - 1, 1, 1, wire.arrivals[-1:] + 1)])[0]

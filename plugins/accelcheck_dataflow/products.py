@@ -1,6 +1,7 @@
 """Matrix products and convolutions, on the matrix-vector unit."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -95,13 +96,5 @@ def _unit(
     first_rows = paced(paced(wire.arrivals)[column_folds - 1 :: column_folds], row_folds * column_folds)
     times = (first_rows[:, None] + column_folds * np.arange(row_folds)).ravel() + _PIPELINE
     held = columns * wire.dtype.bits * (row_folds > 1)
-    unit = Unit(
-        unit.name,
-        unit.module,
-        parameters,
-        config=unit.config,
-        cycles=len(times) * column_folds,
-        busy="busy",
-        buffer_bits=held,
-    )
+    unit = replace(unit, parameters=parameters, cycles=len(times) * column_folds, buffer_bits=held)
     return net.add(unit, [wire], [Wire(dtype, *span, len(times) * pe, pe, times)])[0]

@@ -75,7 +75,7 @@ def on_grid(net: Netlist, signal: Signal) -> Signal:
     parameters: dict[str, int | str] = {"PE": pe, "FOLDS": channels // pe, **type_parameters("IN", wire.dtype)}
     parameters |= {"STAGES": stages, "OUT_BITS": grid.dtype.bits, "LOWEST": 0 if grid.bipolar else grid.low}
     parameters["FILE_PREFIX"] = f"{net.memory_prefix}thresholds_"
-    unit = Unit(name, "ac_threshold", parameters, cycles=wire.elements // pe, config=config, busy="busy")
+    unit = Unit(name, "ac_threshold", parameters, cycles=wire.elements // pe, config=config)
     result = Wire(grid.dtype, grid.low, grid.high, wire.elements, pe, wire.arrivals + stages + 1)
     (result,) = net.add(unit, [wire], [result])
     return replace(Signal.of(result, signal.position, grid.scale, signal.label), quantizer=signal.quantizer)

@@ -131,9 +131,7 @@ def _window_unit(net: Netlist, unit: Unit, wire: Wire, shape: Geometry, groups: 
     }
     parameters |= {name: value for names, values in pairs.items() for name, value in zip(names, values, strict=True)}
     parameters["PAD"] = _bit_vector(pad, wire.dtype.bits) if shape.is_padded else 0
-    unit = replace(
-        unit, parameters=parameters, cycles=shape.traffic * folds, busy="busy", buffer_bits=width << ring_bits
-    )
+    unit = replace(unit, parameters=parameters, cycles=shape.traffic * folds, buffer_bits=width << ring_bits)
     times = paced(wire.arrivals[needs.ravel()] + 1) + 2
     return net.add(unit, [wire], [replace(wire, elements=needs.size * wire.lanes, times=times, label=None)])[0]
 
@@ -163,6 +161,6 @@ def pool(net: Netlist, wanted_name: str, wire: Wire, shape: Geometry, minimum: N
     parameters |= {"OUT_BITS": dtype.bits, "SUM": int(minimum is None)}
     parameters["MINIMUM"] = 0 if minimum is None else _bit_vector(minimum.tolist(), 1)
     cycles, held = wire.elements // lanes, channels * dtype.bits
-    unit = Unit(name, "ac_pool", parameters, cycles=cycles, config=config, busy="busy", buffer_bits=held)
+    unit = Unit(name, "ac_pool", parameters, cycles=cycles, config=config, buffer_bits=held)
     times = wire.arrivals.reshape(-1, shape.taps, folds)[:, -1].ravel() + 1
     return net.add(unit, [wire], [Wire(dtype, low, high, wire.elements // shape.taps, lanes, times)])[0]
