@@ -64,6 +64,9 @@ int main(int argc, char** argv) {
 #endif
     }
     top.final();
+#if VM_COVERAGE
+    context.coveragep()->write("coverage.dat");
+#endif
 #if AC_WAVES
     waves.close();
 #endif

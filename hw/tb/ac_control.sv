@@ -14,6 +14,15 @@ module ac_control (
 );
     localparam int FINISHED = 1, HUNG = 2, LATE = 3;
 
+`ifdef VERILATOR
+    localparam int HEARTBEAT_BITS = 15;
+    // Until reset has acted, registers hold anything, and an assertion or a `unique case` could object to that.
+    initial $assertoff;
+    always @(posedge clk) if (rst && cycle == -64'd8) $asserton;
+`else
+    localparam int HEARTBEAT_BITS = 6;
+`endif
+
     logic [63:0] seen = '0, moved_at = '0;
     int ending = 0;
     int heartbeat;
@@ -33,7 +42,7 @@ module ac_control (
             else if (cycle - moved_at >= patience) ending = HUNG;
             else if (deadline != 0 && cycle >= deadline) ending = LATE;
             done <= ending != 0;
-            if (cycle[14:0] == 0) begin
+            if (cycle[HEARTBEAT_BITS-1:0] == 0) begin
                 $fdisplay(heartbeat, "%0d", cycle);
                 $fflush(heartbeat);
             end

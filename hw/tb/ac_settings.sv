@@ -3,5 +3,5 @@ module ac_settings #(
     parameter int COUNT = 1
 ) ();
     logic [63:0] value[0:COUNT-1];
-    initial $readmemh("settings.hex", value);
+    initial $readmemh("ac_settings.hex", value);
 endmodule

@@ -4,13 +4,15 @@ from typing import Any
 
 from accelcheck.checks.throughput import interval
 from accelcheck.sim.outcome import Outcome
+from accelcheck.streams.graph import Unit
 
 
 def activity(outcome: Outcome) -> dict[str, Any]:
     """The `nodes`, `fifos` and `bottleneck` of a result's details."""
     graph, total, frames = outcome.testbench.graph, outcome.completions[-1], outcome.plan.frames
     nodes = []
-    for unit in graph.units:
+    parts = [Unit(name, name) for name in outcome.testbench.nodes if all(name != unit.name for unit in graph.units)]
+    for unit in (*graph.units, *parts):
         busy, blocked = (min(cycles, total) for cycles in outcome.activity[unit.name])
         shares = {"busy": busy, "blocked": blocked, "starved": max(0, total - busy - blocked)}
         nodes.append(
@@ -28,7 +30,7 @@ def activity(outcome: Outcome) -> dict[str, Any]:
         for link in graph.inner
         if link.depth
     ]
-    busiest = max(graph.units, key=lambda unit: outcome.activity[unit.name][0])
+    busiest = max(parts or graph.units, key=lambda unit: outcome.activity[unit.name][0])
     return {"nodes": nodes, "fifos": fifos, "bottleneck": busiest.name}
 
 
@@ -51,7 +53,7 @@ def why_slow(outcome: Outcome, details: dict[str, Any]) -> str:
     busiest = nodes[details["bottleneck"]]
     if measured is None or len(nodes) == 1:
         return ""
-    if busiest["measured_cycles"] > 0.95 * measured:
+    if busiest["measured_cycles"] > 0.95 * measured or not graph.inner:
         estimate = f", against its estimate of {busiest['estimated_cycles']:,}" if busiest["estimated_cycles"] else ""
         return (
             f"The bottleneck is {busiest['name']}: busy for {busiest['measured_cycles']:,.0f} cycles a frame{estimate}."

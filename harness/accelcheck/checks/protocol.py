@@ -21,10 +21,11 @@ class Finding:
 
 def _named(state: StreamState) -> str:
     watch = state.watch
-    sender = (
-        watch.probe.source if watch.probe else watch.link and watch.link.link.source and watch.link.link.source.unit
-    )
-    return f"{watch.name} (from {sender})" if sender and not watch.at_edge and not watch.after_fifo else watch.name
+    if watch.probe:
+        return f"the inner link {watch.name} (from {watch.probe.source} to {watch.probe.sink})"
+    source = watch.link and watch.link.link.source
+    sender = source and (source.part if watch.at_edge else source.unit)
+    return f"{watch.name} (from {sender})" if sender and not watch.after_fifo else watch.name
 
 
 def first_breach(outcome: Outcome) -> Finding | None:
@@ -40,22 +41,19 @@ def first_breach(outcome: Outcome) -> Finding | None:
 def _miscount(outcome: Outcome) -> Finding | None:
     if outcome.ending not in ("finished", "hung"):
         return None
-    graph, frames = outcome.testbench.graph, outcome.plan.frames
-    all_taken = all(outcome.state(link).beats == frames * link.stream.beats for link in graph.inputs)
     # While a beat waits somewhere, the missing ones are stuck, not lost.
-    stuck = any(state.valid and not state.ready for state in outcome.streams)
+    waiting = [state for state in outcome.streams if state.valid and not state.ready and not outcome.is_endless(state)]
     for state in outcome.streams:
-        name, wires, probe = _named(state), state.watch.link, state.watch.probe
-        total = frames * wires.link.stream.beats if wires else state.beats
+        name, wires, total = _named(state), state.watch.link, outcome.total(state)
+        total = state.beats if total is None else total
         ahead = wires.link.stream.beats - 1 if wires and wires.link.stream.runs_ahead else 0
         if state.beats > total + ahead:
             return Finding(outcome.moved_at, f"{name}: {state.beats - total:,} too many beats, after the {total:,} due")
-        must_drain = not (ahead and state.beats >= total) if wires else probe and probe.must_drain
-        if outcome.ending == "finished" and state.valid and not state.ready and must_drain:
+        if outcome.ending == "finished" and state in waiting and not (ahead and state.beats >= total):
             return Finding(
                 outcome.moved_at, f"{name}: beats are left behind after the last frame; {state.beats:,} passed"
             )
-        if state.beats < total and all_taken and not stuck:
+        if state.beats < total and outcome.all_taken and not waiting:
             lost = f"{total - state.beats:,} of {total:,} beats never came, though all input was taken"
             return Finding(outcome.moved_at, f"{name}: {lost}")
     return None

@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from accelcheck.progress import log
 from accelcheck.sim import verilator
 from accelcheck.streams.graph import StreamGraph
 from accelcheck.streams.stitch import HW
+from accelcheck.streams.wiring import literal
 
 ICARUS = "cocotb-icarus"
+COCOTB = ("cocotb", ICARUS)
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,23 @@ class Design:
     """Whatever decides the contents of those further files."""
     public: Sequence[str] | None = ()
     """The top's signals that cocotb may reach. None is all, in every module."""
+    parameters: Mapping[str, int | float | str] = field(default_factory=dict)
+    """Of the top."""
+
+    def overrides(self, prefix: str) -> list[str]:
+        return [f"{prefix}{name}={literal(value)}" for name, value in self.parameters.items()]
 
     @property
     def key(self) -> list[object]:
         graph = self.graph
         digests = [(name, cache.digest(self.rtl / name)) for name in (*self.files, *graph.headers)]
-        return [digests, graph.include_folders, list(graph.defines.items()), self.top, self.extra_key, self.public]
+        options = [graph.include_folders, list(graph.defines.items()), self.overrides("")]
+        return [digests, options, self.top, self.extra_key, self.public]
 
     def arguments(self, scratch: Path) -> list[str | Path]:
         """Verilator and Icarus read these alike, from within `rtl`."""
         options = [f"-I{folder}" for folder in (*self.graph.include_folders, HW / "tb")]
-        options += [f"-D{name}={value}" if value else f"-D{name}" for name, value in self.graph.defines.items()]
+        options += verilator.defined(self.graph.defines)
         return [*options, *(f"./{name}" for name in self.files), *self.write_extra(scratch)]
 
 
@@ -59,7 +67,7 @@ def build(design: Design, engine: str, *, waves: bool = False, coverage: bool = 
     def make(folder: Path) -> None:
         log.info("building the simulator")
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            arguments = ["--top-module", design.top, *design.arguments(Path(scratch))]
+            arguments = ["--top-module", design.top, *design.overrides("-G"), *design.arguments(Path(scratch))]
             if flavour.vpi and design.public is None:
                 arguments.append("--public-flat-rw")
             elif flavour.vpi:
@@ -83,10 +91,19 @@ def _icarus(design: Design, waves: bool) -> Program:
     def make(folder: Path) -> None:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             Path(scratch, "options.f").write_text("+timescale+1ns/1ps\n")
-            options = ["-g2012", "-s", design.top, "-f", f"{scratch}/options.f", *["-DAC_DUMP"] * waves]
+            options = [
+                "-g2012",
+                "-grelative-include",
+                "-s",
+                design.top,
+                "-f",
+                f"{scratch}/options.f",
+                *["-DAC_DUMP"] * waves,
+            ]
             command: list[str | Path] = [
                 icarus.path,
                 *options,
+                *design.overrides(f"-P{design.top}."),
                 "-o",
                 folder / "design.vvp",
                 *design.arguments(Path(scratch)),
@@ -115,6 +132,7 @@ def _cocotb_environment(top: str) -> dict[str, str]:
         "COCOTB_TOPLEVEL": top,
         "COCOTB_TEST_MODULES": "accelcheck.sim.cocotb_driver",
         "COCOTB_TEST_FILTER": "",
+        "COCOTB_TESTCASE": "",
         "COCOTB_RESULTS_FILE": "results.xml",
         "COCOTB_ANSI_OUTPUT": "0",
     }

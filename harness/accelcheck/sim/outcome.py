@@ -19,20 +19,29 @@ Ending = Literal["finished", "hung", "late", "stopped"]
 """`stopped` is an end that the design brought about itself."""
 _ENDINGS: tuple[Ending, ...] = ("stopped", "finished", "hung", "late")
 
+_PLACE = r"(?:[^:\n]*/)?([^/:\n]+:\d+)"
 _STOPS = (
-    (r"did not converge|DIDNOTCONVERGE", "a combinational loop does not settle"),
-    (r"(?:%Error|%Fatal|FATAL|ERROR): .*?([^\s/]+:\d+: .*(?:\n +Time: .*)?)", "the design failed at {}"),
-    (r"([^\s/]+:\d+): (?:Verilog \$finish|\$finish called)", "the design called $finish at {}"),
-    (r"([^\s/]+:\d+): \$stop called", "the design called $stop at {}"),
+    (r"%Error.*(?:did not converge|DIDNOTCONVERGE)", "a combinational loop does not settle"),
+    (rf"(?:%Error|%Fatal): {_PLACE}: Verilog \$stop", "the design called $stop at {}"),
+    (rf"(?:%Error|%Fatal|^FATAL|^ERROR): {_PLACE}: (.*(?:\n +Time: .*)?)", "the design failed at {}: {}"),
+    (rf"^(?:- )?{_PLACE}: (?:Verilog \$finish|\$finish called)", "the design called $finish at {}"),
+    (rf"^{_PLACE}: \$stop called", "the design called $stop at {}"),
 )
 
 
 def design_stop(output: str) -> str | None:
     """In words, why the design ended the simulation, if the simulator's output says that it did."""
-    for pattern, words in _STOPS:
-        if found := re.search(pattern, output):
-            return words.format(*(" ".join(group.split()) for group in found.groups()))
-    return None
+    stops = [(found, words) for pattern, words in _STOPS if (found := re.search(pattern, output, re.MULTILINE))]
+    if not stops:
+        return None
+    found, words = min(stops, key=lambda stop: stop[0].start())
+    return words.format(*(" ".join(group.split()) for group in found.groups()))
+
+
+def missing_memory(output: str) -> str | None:
+    """A file that $readmemh did not find. Simulators only warn of that, and go on with an empty memory."""
+    found = re.search(r"%Warning: (.+):0: \$readmem file not found|\$readmem[hb]: Unable to open (.+) for read", output)
+    return found and (found[1] or found[2])
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,8 @@ class Outcome:
         self.streams: list[StreamState] = []
         self.activity: dict[str, tuple[int, int]] = {}
         """Busy and blocked cycles, by unit."""
+        self.unprompted: frozenset[str] = frozenset()
+        """The streams that offer beats even when the design gets no input."""
         self.ending: Ending = "stopped"
         self.cycles = self.moved_at = 0
         report = folder / "report.txt"
@@ -63,11 +74,13 @@ class Outcome:
             if kind == "stream":
                 self.streams.append(StreamState(testbench.watches[first], *rest))
             elif kind == "unit":
-                self.activity[testbench.graph.units[first].name] = (rest[0], rest[1])
+                self.activity[testbench.nodes[first]] = (rest[0], rest[1])
             else:
                 self.ending, (self.cycles, self.moved_at) = _ENDINGS[first], rest
         self.streams.sort(key=lambda state: state.watch.index)
-        self.stop = "simulated time stopped advancing" if finished.timed_out else design_stop(finished.output)
+        self.stop = design_stop(finished.output)
+        if finished.timed_out:
+            self.stop = self.stop or "simulated time stopped advancing, as it does in a combinational loop"
         if self.stop:
             self.ending = "stopped"
 
@@ -77,6 +90,19 @@ class Outcome:
 
     def state(self, link: Link, after_fifo: bool = False) -> StreamState:
         return self.streams[self._watches.get((link.name, after_fifo), self._watches[link.name, False]).index]
+
+    def total(self, state: StreamState) -> int | None:
+        """How many beats were due. That is not known of a stream inside a unit."""
+        return self.plan.frames * state.watch.link.link.stream.beats if state.watch.link else None
+
+    @property
+    def all_taken(self) -> bool:
+        return all(self.state(link).beats == self.total(self.state(link)) for link in self.testbench.graph.inputs)
+
+    def is_endless(self, state: StreamState) -> bool:
+        """Whether a stream may rightly offer beats that nothing wants yet, as one of weights does."""
+        probe = state.watch.probe
+        return probe is not None and (not probe.must_drain or probe.name in self.unprompted)
 
     def _record(self, link: Link, after_fifo: bool) -> Words:
         watch = self._watches[link.name, after_fifo]

@@ -3,31 +3,36 @@
 import random
 import time
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from accelcheck import cache, process
-from accelcheck.errors import ToolError
+from accelcheck.errors import BadInput, ToolError
 from accelcheck.progress import log
 from accelcheck.sim import engines
-from accelcheck.sim.outcome import Outcome
-from accelcheck.sim.plan import Plan
+from accelcheck.sim.outcome import Outcome, missing_memory
+from accelcheck.sim.plan import Plan, full_rate
 from accelcheck.sim.testbench import Settings, Testbench
 from accelcheck.streams.graph import StreamGraph
 from accelcheck.streams.pack import Words, words_for
-from accelcheck.streams.stitch import HW, TOP_FILE
+from accelcheck.streams.stitch import HW, TOP_FILE, stored
 
-SILENT_SECONDS = 600
-"""How long the simulator may take for 32,768 cycles."""
+SILENT_SECONDS = {"native": 600.0, "cocotb": 600.0, engines.ICARUS: 60.0}
+"""How long a simulator may take for 32,768 cycles, or Icarus for 64. A combinational loop never ends on Icarus."""
 _POWER_UP = {"zeros": 0, "ones": 1, "random": 2}
 
 
-def link_memories(graph: StreamGraph, rtl: Path, folder: Path) -> None:
+def link_memories(graph: StreamGraph, rtl: Path, folder: Path) -> Path:
+    """Returns the folder to run in: one deep enough in `folder` that a path with `..` stays inside."""
+    folder = folder.joinpath(*["run"] * max((name.split("/").count("..") for name in graph.memories), default=0))
+    folder.mkdir(parents=True, exist_ok=True)
     for name in graph.memories:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(rtl / name)
+        (folder / name).symlink_to(rtl / stored(name))
+    return folder
 
 
 class Simulator:
@@ -40,8 +45,9 @@ class Simulator:
         *,
         trial: bool = False,
         waves: bool = False,
+        coverage: bool = False,
     ) -> None:
-        self.graph, self.folder, self.engine, self.waves = graph, folder, engine, waves
+        self.graph, self.rtl, self.engine, self.waves = graph, rtl, engine, waves
         self.testbench = testbench = Testbench(graph, trial)
         design = engines.Design(
             graph,
@@ -52,8 +58,8 @@ class Simulator:
             extra_key=[testbench.texts, [cache.digest(path) for path in sorted((HW / "tb").iterdir())]],
             public=("clk", "done"),
         )
-        self.program = engines.build(design, engine, waves=waves)
-        link_memories(graph, rtl, folder)
+        self.program = engines.build(design, engine, waves=waves, coverage=coverage)
+        self.folder = link_memories(graph, rtl, folder)
 
     def load(self, beats: Mapping[str, Words]) -> None:
         """Set the beats of each input link. A pass sends as many leading frames as it is asked to."""
@@ -70,19 +76,38 @@ class Simulator:
 
     def run(self, plan: Plan, window: tuple[int, int] = (-16, 1 << 62)) -> Outcome:
         """One pass. Its records stay readable until the next. `window` is the first and last cycle of the waves."""
-        for stale in [*self.folder.glob("record*.bin"), self.folder / "report.txt"]:
+        outcome = self._pass(plan, self.folder, window)
+        if outcome.stop and outcome.cycles < 0 and plan.power_up != "zeros":
+            # A design's own checks may object to what its registers held before reset could act.
+            outcome = self._pass(replace(plan, power_up="zeros"), self.folder, window)
+        waiting = (state for state in outcome.streams if state.valid and not state.ready)
+        if not self.waves and any(state.watch.probe and state.watch.probe.must_drain for state in waiting):
+            outcome.unprompted = self._unprompted
+        return outcome
+
+    @cached_property
+    def _unprompted(self) -> frozenset[str]:
+        """The streams that offer beats in a pass with no input at all."""
+        folder = link_memories(self.graph, self.rtl, self.folder / "no-input")
+        outcome = self._pass(replace(full_rate(self.graph, 0), name="with no input"), folder, (0, 0))
+        return frozenset(state.watch.name for state in outcome.streams if state.valid or state.beats)
+
+    def _pass(self, plan: Plan, folder: Path, window: tuple[int, int]) -> Outcome:
+        for stale in [*folder.glob("record*.bin"), folder / "report.txt"]:
             stale.unlink(missing_ok=True)
-        self.testbench.write_settings(self.folder, {**self._settings(plan), ("all", "waves_from"): window[0]})
+        self.testbench.write_settings(folder, {**self._settings(plan), ("all", "waves_from"): window[0]})
         arguments = [*map(str, window)] if self.engine == "native" else []
         arguments += [f"+verilator+rand+reset+{_POWER_UP[plan.power_up]}", f"+verilator+seed+{plan.seed % 2**30 + 1}"]
         finished = process.run(
             [*self.program.command, *arguments],
-            limit=SILENT_SECONDS,
-            cwd=self.folder,
+            limit=SILENT_SECONDS[self.engine],
+            cwd=folder,
             env=self.program.environment | {"COCOTB_RANDOM_SEED": str(plan.seed)},
-            advanced=_Heartbeat(self.folder / "heartbeat.txt", plan.name),
+            advanced=_Heartbeat(folder / "heartbeat.txt", plan.name),
         )
-        outcome = Outcome(self.testbench, plan, self.folder, finished)
+        if missing := missing_memory(finished.output):
+            raise BadInput(f"the design reads the file {missing!r}, which is not among its `memories`")
+        outcome = Outcome(self.testbench, plan, folder, finished)
         whole = finished.status == 0 and len(outcome.streams) == len(self.testbench.watches)
         if not outcome.stop and not (whole and (outcome.ending != "stopped" or self.waves)):
             raise ToolError(f"the simulator {finished.ending} {plan.name}, with no verdict:\n{finished.tail()}")
@@ -92,14 +117,17 @@ class Simulator:
         settings: dict[tuple[str | int, str], int] = {
             ("all", name): getattr(plan, name) for name in ("patience", "drain", "deadline")
         }
+        # Inputs with no ready feed one pipeline, so they pause together, and only if one has a valid to say so.
+        in_step = [link for link in self.graph.inputs if not link.outer_pins.ready]
+        may_pause = any(link.outer_pins.valid for link in in_step)
         for wires in self.testbench.links:
             stream, pins = wires.link.stream, wires.link.outer_pins
             settings |= {(wires.id, "total"): plan.frames * stream.beats, (wires.id, "frame_beats"): stream.beats}
-            # A port with no valid cannot be left waiting for data, and one with no ready cannot be held up.
-            gate = {"in": pins.valid and plan.sources, "out": pins.ready and plan.sinks}.get(wires.edge or "")
+            gates = {"in": (pins.ready or may_pause) and plan.sources, "out": pins.ready and plan.sinks}
+            gate = gates.get(wires.edge or "")
             if gate:
                 values = asdict(gate) | {"chance": round(gate.chance * 65536)}
-                values["seed"] = random.Random(f"{plan.seed}/{wires.index}").getrandbits(63) | 1
+                values["seed"] = random.Random(f"{plan.seed}/{wires.index if pins.ready else -1}").getrandbits(63) | 1
                 settings |= {(wires.id, name): value for name, value in values.items()}
             settings[wires.id, "waits_for_valid"] = bool(plan.waits_for_valid and pins.ready)
         for watch in self.testbench.watches:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from accelcheck.streams.graph import Probe, StreamGraph
 from accelcheck.streams.sideband import bits_per_keep
-from accelcheck.streams.stitch import HW, TOP_FILE, hdl_files, render
+from accelcheck.streams.stitch import HW, TOP_FILE, hdl_files, render, top_name
 from accelcheck.streams.wiring import Instance, LinkWires, wire_up
 
 Settings = Mapping[tuple[str | int, str], int]
@@ -32,6 +32,14 @@ class Watch:
     def at_edge(self) -> bool:
         return bool(self.link and self.link.edge)
 
+    @property
+    def parts(self) -> list[str | None]:
+        """The instances inside a unit that send and receive the stream, where they are known."""
+        if self.probe:
+            return [None if part == self.probe.unit else part for part in (self.probe.source, self.probe.sink)]
+        ends = (self.link.link.source, self.link.link.sink) if self.link else (None, None)
+        return [end.part if end else None for end in ends]
+
 
 @dataclass(frozen=True)
 class _Activity:
@@ -54,11 +62,18 @@ class Testbench:
         for probe in () if trial else graph.probes:
             self.watches.append(self._probe_watch(probe))
         self._slots: dict[tuple[str | int, str], int] = {}
-        shared = {"links": self.links, "trial": trial, "setting": self._setting}
+        shared = {"links": self.links, "trial": trial, "setting": self._setting, "top": top_name(graph)}
         self.texts = {TOP_FILE: render(TOP_FILE, units=self.instances.values(), **shared)} if trial else {}
-        activities = [] if trial else [self._activity(self.instances[unit.name], unit.busy) for unit in graph.units]
+        activities = {unit.name: self._activity(self.instances[unit.name], unit.busy) for unit in graph.units}
+        activities = {} if trial else self._part_activities() | activities
+        self.nodes = list(activities)
+        """The units, and the instances inside them, whose cycles are counted."""
         self.texts["ac_testbench.sv"] = render(
-            "ac_testbench.sv", watches=self.watches, activities=activities, setting_count=self._slots.__len__, **shared
+            "ac_testbench.sv",
+            watches=self.watches,
+            activities=activities.values(),
+            setting_count=self._slots.__len__,
+            **shared,
         )
 
     def _setting(self, owner: str | int, name: str) -> str:
@@ -87,7 +102,25 @@ class Testbench:
     def _probe_watch(self, probe: Probe) -> Watch:
         unit, pins = f"dut.{self.instances[probe.unit].id}", probe.pins
         data, valid, ready = (f"{unit}.{signal}" for signal in (pins.data, pins.valid, pins.ready))
-        return Watch(len(self.watches), probe.name, pins.width or 1, data, valid, ready, probe=probe)
+        bits = (pins.width or 1) + pins.keep_bits + bool(pins.last)
+        data = "{" + ", ".join([*(f"{unit}.{signal}" for signal in (pins.last, pins.keep) if signal), data]) + "}"
+        return Watch(len(self.watches), probe.name, bits, data, valid, ready, probe=probe)
+
+    def _part_activities(self) -> dict[str, _Activity]:
+        """An instance works while beats move on its ports, or while it has all its input and room for its output."""
+        inputs: dict[str, list[Watch]] = {}
+        outputs: dict[str, list[Watch]] = {}
+        for watch in self.watches:
+            for part, streams in zip(watch.parts, (outputs, inputs), strict=True):
+                if part:
+                    streams.setdefault(part, []).append(watch)
+        activities = {}
+        for part in (part for part in inputs if part in outputs):
+            moving = " || ".join(f"({each.valid} && {each.ready})" for each in inputs[part] + outputs[part])
+            blocked = " || ".join(f"({each.valid} && !{each.ready})" for each in outputs[part])
+            fed = " && ".join(each.valid for each in inputs[part])
+            activities[part] = _Activity(f"{moving} || ({fed} && !({blocked}))", blocked)
+        return activities
 
     @staticmethod
     def _activity(instance: Instance, busy: str | None) -> _Activity:
@@ -116,4 +149,4 @@ class Testbench:
 
     def write_settings(self, folder: Path, settings: Settings) -> None:
         lines = (f"{settings.get(slot, 0) % (1 << 64):x}\n" for slot in self._slots)
-        (folder / "settings.hex").write_text("".join(lines))
+        (folder / "ac_settings.hex").write_text("".join(lines))

@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,8 @@ from accelcheck.progress import log
 from accelcheck.streams.stitch import HW
 
 BUILD_SECONDS = 7200
-LANGUAGE = ("--no-timing", "--timescale", "1ns/1ps", "-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet")
+_QUIET = ("-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet")
+LANGUAGE = ("--no-timing", "--timescale", "1ns/1ps", "--relative-includes", *_QUIET)
 """How Verilator reads a design, for elaborating it and for simulating it."""
 _OPTIONS = ("--cc", "-O3", "--assert", "--x-assign", "unique", "--prefix", "Vtop", "--output-split", "0")
 _CXX_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-fcf-protection=none", "-fno-stack-protector")
@@ -163,6 +165,11 @@ def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Pat
             *flavour.libraries,
             cwd=folder,
         )
+
+
+def defined(defines: Mapping[str, str]) -> list[str]:
+    """Icarus reads these as Verilator does."""
+    return [f"-D{name}={value}" if value else f"-D{name}" for name, value in defines.items()]
 
 
 def first_errors(output: str) -> str:

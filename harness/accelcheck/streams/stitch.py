@@ -13,6 +13,8 @@ from accelcheck.streams.wiring import wire_up
 
 HW = Path(str(files("accelcheck_hw")))
 TOP_FILE = "accel_top.sv"
+OWN_FILES = (TOP_FILE, "files.f", "ac_delay.sv")
+"""Names in the folder that a user's files cannot have."""
 
 
 @cache
@@ -25,6 +27,16 @@ def render(name: str, **values: Any) -> str:
     return _template(name).render(values)
 
 
+def top_name(graph: StreamGraph) -> str:
+    """A user's design may itself be a folder that was written here."""
+    return "ac_wrapper" if any(unit.module == "accel_top" for unit in graph.units) else "accel_top"
+
+
+def stored(name: str) -> str:
+    """Where a memory file lies in the folder, even one that the RTL reads from above its working folder."""
+    return "/".join("parent" if part == ".." else part for part in name.split("/"))
+
+
 def hdl_files(graph: StreamGraph) -> dict[str, Path]:
     """The graph's sources, and the library modules that the top adds."""
     needed = ["ac_fifo.sv"] * any(link.depth for link in graph.inner)
@@ -34,12 +46,15 @@ def hdl_files(graph: StreamGraph) -> dict[str, Path]:
 
 def write_rtl(graph: StreamGraph, folder: Path) -> Path:
     sources = hdl_files(graph)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, path in {**sources, **graph.headers, **graph.memories}.items():
+    for name in (".", *graph.include_folders):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    memories = {stored(name): path for name, path in graph.memories.items()}
+    for name, path in {**sources, **graph.headers, **memories}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, folder / name)
     links, instances = wire_up(graph)
-    (folder / TOP_FILE).write_text(render(TOP_FILE, links=links, units=instances.values(), trial=False))
+    top = render(TOP_FILE, top=top_name(graph), links=links, units=instances.values(), trial=False)
+    (folder / TOP_FILE).write_text(top)
     lines = [f"+incdir+{name}" for name in graph.include_folders]
     lines += [f"+define+{name}={value}" if value else f"+define+{name}" for name, value in graph.defines.items()]
     lines += [*sources, TOP_FILE]

@@ -1,0 +1,80 @@
+"""Runs Verilator's front end over a user's design."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from accelcheck import process, tools
+from accelcheck.errors import BadInput, ToolError, choose
+from accelcheck.progress import log
+from accelcheck.rtl.netlist import Netlist, source_name
+from accelcheck.rtl.schema import Placed, about
+from accelcheck.rtl.sources import Sources
+from accelcheck.sim import verilator
+from accelcheck.streams.wiring import literal
+
+Parameters = Mapping[str, int | float | str]
+
+
+def search_path(sources: Sources) -> list[Path]:
+    return list(dict.fromkeys([*sources.include_folders, *sources.libraries, sources.folder]))
+
+
+def _run(sources: Sources, top: str | None, parameters: Parameters) -> Netlist:
+    def relative(path: Path) -> str:
+        return f"./{os.path.relpath(path, sources.folder)}"
+
+    with tempfile.TemporaryDirectory() as scratch:
+        command: list[str | Path] = [tools.find("verilator").path, *verilator.LANGUAGE, "--json-only"]
+        # A design's own checks of its parameters are only warnings otherwise.
+        command += ["-Werror-USERERROR", "-Werror-USERFATAL", "--prefix", "tree", "--Mdir", scratch]
+        command += ["--top-module", top] if top else []
+        command += [f"-G{name}={literal(value)}" for name, value in parameters.items()]
+        command += [*verilator.defined(sources.defines), *(f"-I{relative(each)}" for each in search_path(sources))]
+        finished = process.run(
+            [*command, *map(relative, sources.files)], limit=verilator.BUILD_SECONDS, cwd=sources.folder
+        )
+        if finished.status != 0:
+            if errors := verilator.first_errors(finished.output):
+                raise Placed(f"the RTL in {sources.folder} does not compile:\n{errors}")
+            raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")
+        for line in (line for line in finished.output.splitlines() if line.startswith("%Warning-MODDUP")):
+            log.warning("%s; the first is used", line.partition(" ")[2])
+        return Netlist(Path(scratch, "tree.tree.json"), Path(scratch, "tree.tree.meta.json"), sources.folder)
+
+
+def _spelt(path: Path, netlist: Netlist, top: str | None, parameters: Parameters) -> tuple[str, Parameters]:
+    """The names of the top and its parameters, as the RTL spells them."""
+    modules = {source_name(module): module for module in (netlist.modules if top else netlist.tops)}
+    with about(path, "top"):
+        if not top and len(modules) != 1:
+            raise BadInput(f"name the top module, one of: {', '.join(sorted(modules)) or 'none was found'}")
+        top = choose("module", top, modules) if top else next(iter(modules))
+    known = [name for name, node in netlist.parameters(modules[top]).items() if node.get("isGParam")]
+    spelt = {}
+    for name, value in parameters.items():
+        with about(path, "parameters", name):
+            spelt[choose(f"parameter of {top}", name, known)] = value
+    return top, spelt
+
+
+def elaborate(path: Path, sources: Sources, top: str | None, parameters: Parameters) -> tuple[Netlist, Parameters]:
+    """The design under its one top, and the parameters under their names in the RTL."""
+    failure = None
+    if top:
+        try:
+            return _run(sources, top, parameters), parameters
+        except Placed as error:
+            failure = error
+    # A name may be misspelt, and a run without it tells which names there are.
+    for tried in dict.fromkeys([top, None]):
+        netlist = None
+        with suppress(*[Placed] * bool(top)):
+            netlist = _run(sources, tried, {})
+        if netlist:
+            top, parameters = _spelt(path, netlist, top, parameters)
+            return _run(sources, top, parameters), parameters
+    assert failure is not None
+    raise failure
