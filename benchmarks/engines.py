@@ -6,7 +6,7 @@ python benchmarks/engines.py [small|wide|long ...]
 import sys
 
 from accelcheck import Bench
-from accelcheck.hardware import beats_of
+from accelcheck.rig import beats_of
 from accelcheck.run import Request
 from accelcheck.sim.plan import full_rate
 from accelcheck.sim.simulator import Simulator

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from accelcheck.models.base import Frames, Model
+    from accelcheck.mutation.mutant import Sites
     from accelcheck.result import Check, Evidence
+    from accelcheck.stimulus.ranges import Ranges
     from accelcheck.streams.graph import StreamGraph
     from accelcheck.targets import Target
 
@@ -65,6 +67,10 @@ class Backend(ABC):
     @abstractmethod
     def compile(self, job: Job) -> Artifact:
         """Raises Unsupported for a model that it cannot take, and CompilerFailure when the compiler breaks."""
+
+    def mutants(self, design: StreamGraph, ranges: Ranges) -> Sites:
+        """For `accelcheck mutate`: the places for faults that only this backend knows, beside those at the ports."""
+        return {}
 
     def fits(self, target: Target) -> bool:
         return target.family in self.families

@@ -42,6 +42,7 @@ class Bench:
         seed: int = 0,
         require: Iterable[str] = (),
         waves: bool = False,
+        line_coverage: bool = False,
         folder: Path | None = None,
     ) -> None:
         self.target = registry.target(target) if isinstance(target, str) else target
@@ -52,6 +53,7 @@ class Bench:
         if seed < 0:
             raise BadInput(f"the seed must not be negative, and is {seed}")
         self.engine, self.seed, self.waves = choose("engine", engine, registry.ENGINES), seed, waves
+        self.line_coverage, self.failure_waves = line_coverage, True
         self.require = registry.requirements(require)
         self._folder = folder
         self.model: Model | None = None

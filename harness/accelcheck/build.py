@@ -74,6 +74,7 @@ class Build:
         expect: Any = None,
         device_outputs: Any = None,
         stall: float | None = None,
+        layers: bool | None = None,
         engine: str | None = None,
         atol: float | None = None,
         rtol: float | None = None,
@@ -83,10 +84,12 @@ class Build:
         `inputs`, `expect` and `device_outputs` are arrays, dicts of arrays or files, with a frame for each index of
         the first axis. `expect` replaces the golden model, and may be a function of the input arrays.
         `stall` is the chance that a port pauses in a cycle: 0 runs only at full rate, and None tries many patterns.
+        `layers` says whether each layer of a design is also driven alone: by default, unless `inputs` are given or
+        `stall` is 0.
         """
         tolerance = None if atol is None and rtol is None else Tolerance(atol or 0.0, rtol or 0.0)
         engine = choose("engine", engine or self.bench.engine, registry.ENGINES)
-        request = Request(frames, inputs, expect, device_outputs, stall, engine, tolerance)
+        request = Request(frames, inputs, expect, device_outputs, stall, engine, tolerance, layers)
         if self.artifact.graph is None or device_outputs is not None:
             return run_software(self, request)
         from accelcheck.hardware import run_hardware

@@ -1,8 +1,7 @@
-"""Runs a hardware build in simulation: at full rate, then under stalls, and again with waves if it failed."""
+"""Runs a hardware build in simulation: at full rate, under stalls, and each layer alone. Then explains a failure."""
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,41 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelcheck.checks import activity
+from accelcheck.checks.lines import LineCoverage
 from accelcheck.checks.liveness import hang
 from accelcheck.checks.protocol import first_breach
 from accelcheck.checks.throughput import interval
-from accelcheck.errors import CompilerFailure, ToolError
-from accelcheck.progress import log
+from accelcheck.errors import BadInput, CompilerFailure
+from accelcheck.layers.alone import Alone
+from accelcheck.layers.split import Layer, layers_of
+from accelcheck.models.comparison import Difference
 from accelcheck.result import Check
+from accelcheck.rig import Failure, Rig, beats_of, received
 from accelcheck.run import Request, Run, frame_count
 from accelcheck.sim import plan as plans
 from accelcheck.sim.engines import ICARUS
 from accelcheck.sim.outcome import Outcome
 from accelcheck.sim.plan import Plan
-from accelcheck.sim.simulator import Simulator
-from accelcheck.streams import sideband
-from accelcheck.streams.graph import Link, StreamGraph
-from accelcheck.streams.pack import Words, pack, unpack
-from accelcheck.trial import Sent, Trial
+from accelcheck.streams.tensors import Sent
+from accelcheck.trial import Trial
 
 if TYPE_CHECKING:
     from accelcheck.build import Build
 
 STALL_CYCLES = {"native": 1_000_000, "cocotb": 200_000, ICARUS: 20_000}
 """About how many cycles the stall patterns get in all."""
-_WAVES_BEFORE, _WAVES_AFTER = 5000, 200
-
-
-def beats_of(graph: StreamGraph, sent: Sent) -> dict[str, Words]:
-    return {
-        link.name: sideband.mark(pack(sent[link.name], link.stream, sideband.width(link)), link)
-        for link in graph.inputs
-    }
-
-
-def received(outcome: Outcome, links: list[Link]) -> Sent:
-    """The integers of the frames that came out whole."""
-    return {link.name: unpack(outcome.beats(link), link.stream)[: len(outcome.completions)] for link in links}
+_MOST_TAPPED_BEATS = 1 << 24
 
 
 def run_hardware(build: Build, request: Request) -> Run:
@@ -58,42 +46,35 @@ def run_hardware(build: Build, request: Request) -> Run:
 class _Simulation:
     def __init__(self, build: Build, request: Request) -> None:
         self.build, self.bench, self.request = build, build.bench, request
-        self.trial = Trial(build, request)
-        self.graph, self.result = self.trial.graph, self.trial.run
-        self.beats = beats_of(self.graph, self.trial.sent)
-        self.simulator = self._simulator(request.engine)
-        self.bench.details.setdefault("versions", {}).update(self.simulator.program.versions)
-        self.failure: tuple[Plan, int] | None = None
-        """The pass that failed first, and the cycle at which it showed."""
-
-    def _simulator(self, engine: str, waves: bool = False) -> Simulator:
-        with self.bench.stopwatch.stage("sim_build"):
-            simulator = Simulator(self.graph, self.build.rtl, self.bench.new_folder("run"), engine, waves=waves)
-        simulator.load(self.beats)
-        return simulator
-
-    def _pass(self, plan: Plan) -> Outcome:
-        log.info("simulating %d frames %s", plan.frames, plan.name)
-        with self.bench.stopwatch.stage("run"):
-            return self.simulator.run(plan)
+        if self.bench.line_coverage and request.engine == ICARUS:
+            raise BadInput("line coverage is Verilator's, and Icarus has none")
+        self.trial = trial = Trial(build, request)
+        self.graph, self.result = trial.graph, trial.run
+        self.layers = layers_of(self.graph, trial.onnx.graph) if trial.is_golden else []
+        self.lines = LineCoverage([*self.graph.sources, *self.graph.headers]) if self.bench.line_coverage else None
+        beats = beats_of(self.graph, trial.sent)
+        self.rig = Rig(self.bench, self.graph, build.rtl, beats, request.engine, coverage=bool(self.lines))
+        self.bench.details.setdefault("versions", {}).update(self.rig.simulator.program.versions)
+        self.bench.details.pop("wrong_layer", None)
+        self.failure: Failure | None = None
+        """The first, which the waves show."""
+        self.fifos = {link.fifo: {"full": False, "empty": False} for link in self.graph.inner if link.depth}
 
     def run(self) -> Run:
         plan = plans.full_rate(self.graph, self.trial.frames, self.bench.seed)
         outcome = self._pass(plan)
         self.bench.used.add("simulation")
-        self._judge_handshakes(outcome)
         self._measure(outcome)
-        outputs = received(outcome, self.graph.outputs)
+        outputs = received(outcome, self.graph.outputs, len(outcome.completions))
         self._judge_outputs(outcome, outputs)
         names = [plan.name]
         for stalled in self._stall_plans(plan):
             if self.failure:
                 break
-            outcome = self._pass(stalled)
-            self._judge_handshakes(outcome)
-            self._judge_same(outcome, outputs)
+            self._judge_same(self._pass(stalled), outputs)
             names.append(stalled.name)
         self.bench.details["passes"] = names
+        self._judge_layers()
         streams, passes = len(self.graph.links) + len(self.graph.probes), f"{len(names)} pass{'es' * (len(names) > 1)}"
         for name, message in (
             ("protocol", f"{streams} streams kept to it in {passes}"),
@@ -101,10 +82,27 @@ class _Simulation:
         ):
             if name not in self.result.checks:
                 self.result.add(Check(name, "passed", "simulated", message))
-        if self.failure or self.bench.waves:
-            self._write_waves(plan)
-        shutil.rmtree(self.simulator.folder, ignore_errors=True)
+        self._report_coverage()
+        if self.failure and (self.bench.failure_waves or self.bench.waves):
+            self.failure.rig.write_waves(self.failure.outcome.plan, self.failure.cycle)
+        elif self.bench.waves:
+            self.rig.write_waves(plan)
+        self.rig.close()
         return self.result
+
+    def _pass(self, plan: Plan) -> Outcome:
+        """A pass whose handshakes are judged, and whose coverage counts."""
+        outcome = self.rig.run(plan)
+        if breach := first_breach(outcome):
+            self._fail("protocol", outcome, breach.cycle, f"{plan.name}, {breach.message} (cycle {breach.cycle:,})")
+        if stop := hang(outcome):
+            self._fail("liveness", outcome, stop.cycle, f"{plan.name}, {stop.message}")
+        if self.lines:
+            self.lines.add(outcome.folder)
+        for link in (link for link in self.graph.inner if link.depth and outcome.ending == "finished"):
+            self.fifos[link.fifo]["full"] |= outcome.state(link).peak == link.depth
+            self.fifos[link.fifo]["empty"] |= not outcome.state(link, after_fifo=True).valid
+        return outcome
 
     def _stall_plans(self, base: Plan) -> list[Plan]:
         if self.failure or self.request.stall == 0:
@@ -117,21 +115,15 @@ class _Simulation:
         return plans.stall_plans(self.graph, base, latency, pace, STALL_CYCLES[self.request.engine])
 
     def _fail(self, name: str, outcome: Outcome, cycle: int, message: str) -> None:
-        self.result.add(Check(name, "failed", "simulated", message))
-        if self.failure is None:
-            self.failure = outcome.plan, cycle
-            self.bench.details["failing_cycle"] = cycle
-            if outcome.log.strip():
-                self.bench.files["simulator log"] = path = self.bench.new_folder("log") / "simulator.log"
-                path.write_text(outcome.log, encoding="utf-8")
+        self._record(Failure(name, message, self.rig, outcome, cycle))
 
-    def _judge_handshakes(self, outcome: Outcome) -> None:
-        if breach := first_breach(outcome):
-            self._fail(
-                "protocol", outcome, breach.cycle, f"{outcome.plan.name}, {breach.message} (cycle {breach.cycle:,})"
-            )
-        if stop := hang(outcome):
-            self._fail("liveness", outcome, stop.cycle, f"{outcome.plan.name}, {stop.message}")
+    def _record(self, failure: Failure) -> None:
+        self.result.add(Check(failure.check, "failed", "simulated", failure.message))
+        if self.failure is None:
+            self.failure, self.bench.details["failing_cycle"] = failure, failure.cycle
+            if failure.outcome.log.strip():
+                self.bench.files["simulator log"] = path = self.bench.new_folder("log") / "simulator.log"
+                path.write_text(failure.outcome.log, encoding="utf-8")
 
     def _measure(self, outcome: Outcome) -> None:
         if outcome.ending != "finished":
@@ -155,7 +147,9 @@ class _Simulation:
         comparison = self.result.comparison
         if comparison and comparison.failed:
             frame = comparison.first_failure[0] if comparison.first_failure else 0
-            self._fail("outputs", outcome, completions[frame] - 1, self.result.checks["outputs"].message)
+            if found := self._first_wrong_layer(outcome.plan, frame):
+                comparison.first["wrong"] = found
+            self._fail("outputs", outcome, completions[frame] - 1, self.result.describe(comparison))
         elif len(completions) < self.trial.frames:
             self._fail("outputs", outcome, 0, f"only {len(completions)} of {self.trial.frames} frames came out")
 
@@ -164,9 +158,8 @@ class _Simulation:
         links = [link for link in self.graph.inner if link.stream.tensor]
         if not links:
             return {}
-        self.simulator.load(beats_of(self.graph, {name: rows[frames] for name, rows in self.trial.sent.items()}))
-        outcome = self._pass(replace(plans.full_rate(self.graph, len(frames)), name="with taps", record="all"))
-        self.simulator.load(self.beats)
+        plan = replace(plans.full_rate(self.graph, len(frames)), name="with taps", record="all")
+        outcome = self.rig.run(plan, {name: rows[frames] for name, rows in self.trial.sent.items()})
         again = received(outcome, self.graph.outputs)
         # If the frames come out differently by themselves, the taps show another run than the one being judged.
         if outcome.ending != "finished" or any(
@@ -175,35 +168,78 @@ class _Simulation:
             return {}
         return {name: rows for name, rows in received(outcome, links).items() if len(rows) == len(frames)}
 
+    def _first_wrong_layer(self, plan: Plan, frame: int) -> tuple[int, Difference] | None:
+        """Replay a pass past a wrong frame, and give each layer's golden model the inputs that the layer really had."""
+        if len(self.layers) < 2:
+            return None
+        first = max(0, frame + 1 - max(1, _MOST_TAPPED_BEATS // sum(link.stream.beats for link in self.graph.links)))
+        sent = {name: rows[first : min(frame + 2, plan.frames)] for name, rows in self.trial.sent.items()}
+        replay = replace(plan, name=f"{plan.name} with taps", frames=frame_count(sent), record="all")
+        tapped = [link for link in self.graph.links if link.source and link.stream.tensor]
+        rows = {**sent, **received(self.rig.run(replay, sent), tapped)}
+        with self.bench.stopwatch.stage("compare"):
+            for layer in self.layers:
+                if (comparison := layer.first_wrong(rows)) and comparison.first_failure:
+                    self._blame(layer)
+                    return first + comparison.first_failure[0], comparison.first_failure[1]
+        return None
+
+    def _blame(self, layer: Layer, only_alone: bool = False) -> None:
+        self.bench.details["wrong_layer"] = layer.details | {"only_alone": only_alone}
+
     def _judge_same(self, outcome: Outcome, first: Sent) -> None:
         """Stalls and power-up values must not change a single bit."""
-        outputs = received(outcome, self.graph.outputs)
+        outputs = received(outcome, self.graph.outputs, len(outcome.completions))
         for link in self.graph.outputs:
             got, right = outputs[link.name], first[link.name][: frame_count(outputs)]
             for frame, element in np.argwhere(got != right)[:1].tolist():
                 cycle = int(outcome.times(link)[frame * link.stream.beats + element // link.stream.lanes])
+                place = f"First: frame {frame}, {link.name} element {element}: "
+                place += f"got {got[frame, element]}, expected {right[frame, element]}."
+                if found := self._first_wrong_layer(outcome.plan, frame):
+                    place = found[1].in_frame(found[0])
                 message = (
                     f"right at full rate, but {outcome.plan.name}, with registers starting as {outcome.plan.power_up}, "
-                    f"{(got != right).any(1).sum()} of {len(got)} frames differ. First: frame {frame}, {link.name} "
-                    f"element {element}: got {got[frame, element]}, expected {right[frame, element]}."
+                    f"{(got != right).any(1).sum()} of {len(got)} frames differ. {place}"
                 )
                 self._fail("outputs", outcome, cycle, message)
                 return
 
-    def _write_waves(self, whole: Plan) -> None:
-        """A second build and a replay, so that runs which pass pay nothing."""
-        plan, cycle = self.failure or (whole, 0)
-        window = (-16, 1 << 62) if self.bench.waves else (cycle - _WAVES_BEFORE, cycle + _WAVES_AFTER)
-        if self.failure:
-            plan = replace(plan, deadline=0 if self.bench.waves else window[1], patience=plan.patience)
-        try:
-            simulator = self._simulator(ICARUS if self.request.engine == ICARUS else "native", waves=True)
-            with self.bench.stopwatch.stage("waves"):
-                simulator.run(plan, window)
-        except ToolError as error:
-            if self.bench.waves:
-                raise
-            log.warning("no waves of the failure: %s", error)
+    def _judge_layers(self) -> None:
+        """Look for faults that the whole design hides, or for the layer behind a failure that no tap explains."""
+        coverage = self.result.coverage
+        if not self.request.drives_layers or len(self.layers) < 2 or not coverage:
             return
-        if (simulator.folder / "waves.fst").exists():
-            self.bench.files["waves"] = simulator.folder / "waves.fst"
+        if self.failure and self.bench.details.get("wrong_layer"):
+            return
+        alone = Alone(self.build, self.layers, coverage.ranges)
+        layer, failure = alone.run(coverage) or (None, None)
+        if layer:
+            self._blame(layer, all(check.status != "failed" for check in self.result.checks.values()))
+        if failure is None:
+            frames = sum(alone.frames.values())
+            message = f"{len(self.layers)} layers are right when driven alone, on {frames:,} frames in all"
+            self.result.add(Check("layers", "passed", "simulated", message))
+        elif self.failure:
+            self._record(replace(self.failure, message=f"{self.failure.message}\n{failure.message}"))
+        elif failure.check == "throughput":
+            self.result.slow_layer = failure.message
+            self.result.judge_throughput("simulated")
+        else:
+            self._record(
+                replace(failure, message=f"the whole design passed, but one of its layers is wrong. {failure.message}")
+            )
+        alone.rig.close()
+
+    def _report_coverage(self) -> None:
+        details: dict[str, object] = {"fifos": [{"name": name, **seen} for name, seen in self.fifos.items()]}
+        if self.fifos:
+            both = sum(all(seen.values()) for seen in self.fifos.values())
+            self.result.measure(fifo_coverage=round(both / len(self.fifos), 4))
+        if self.lines:
+            shares, missed = self.lines.report()
+            self.result.measure(**shares)
+            details |= missed
+            self.bench.files["coverage"] = self.bench.new_folder("coverage") / "coverage.dat"
+            self.lines.write(self.bench.files["coverage"])
+        self.result.report_coverage(details)

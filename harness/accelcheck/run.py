@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from accelcheck.models.base import Frames, Model, Port, Tolerance, compare_array
 from accelcheck.models.comparison import Comparison
 from accelcheck.models.frames import as_frames, by_name, shaped
 from accelcheck.result import Check, Evidence
+from accelcheck.stimulus.coverage import Coverage, is_vacuous
 
 if TYPE_CHECKING:
     from accelcheck.build import Build
@@ -35,6 +36,12 @@ class Request:
     stall: float | None
     engine: str
     tolerance: Tolerance | None
+    layers: bool | None = None
+
+    @property
+    def drives_layers(self) -> bool:
+        """Given frames, or a run at full rate only, ask for just that."""
+        return self.inputs is None and self.stall != 0 if self.layers is None else self.layers
 
     def __post_init__(self) -> None:
         if self.frames is not None and not (isinstance(self.frames, int | np.integer) and self.frames > 0):
@@ -87,6 +94,9 @@ class Run:
     comparison: Comparison | None = None
     why_slow: str = ""
     """Added to a failed throughput check."""
+    slow_layer: str = ""
+    """Fails the throughput check, whatever the whole design's rate."""
+    coverage: Coverage | None = None
 
     def add(self, check: Check) -> None:
         """Record a check, in place of this run's earlier one of that name."""
@@ -98,20 +108,35 @@ class Run:
         self.metrics |= metrics
         self.build.bench.metrics |= metrics
 
-    def judge_outputs(self, comparison: Comparison, evidence: Evidence) -> None:
-        self.comparison = comparison
+    def describe(self, comparison: Comparison) -> str:
         message, explain = str(comparison), self.build.artifact.explain
         if explain and comparison.first_failure:
             frame = comparison.first_failure[0]
             message = f"{message} {explain({name: x[frame : frame + 1] for name, x in self.inputs.items()})}".strip()
-        self.add(Check.of("outputs", not comparison.failed, evidence, message))
+        return message
+
+    def judge_outputs(self, comparison: Comparison, evidence: Evidence) -> None:
+        self.comparison = comparison
+        self.add(Check.of("outputs", not comparison.failed, evidence, self.describe(comparison)))
+        if not comparison.failed and is_vacuous(self.inputs, self.expected):
+            reason = f"vacuous: the expected outputs are the same for all {comparison.frames} frames, so a dead design"
+            self.add(Check("outputs", "failed", evidence, f"{reason} would pass too. Give inputs that make them vary."))
         counts = comparison.counts
         self.measure(
             frames=comparison.frames, borderline_frames=counts["borderline"], undecided_frames=counts["undecided"]
         )
 
     def judge_throughput(self, evidence: Evidence, at_least: float = 0.9) -> None:
-        self.add(throughput_check(self.build.metrics | self.metrics, at_least, evidence, self.why_slow))
+        check = throughput_check(self.build.metrics | self.metrics, at_least, evidence, self.why_slow)
+        if self.slow_layer:
+            check = Check("throughput", "failed", evidence, f"{check.message.rstrip('.')}. {self.slow_layer}")
+        self.add(check)
+
+    def report_coverage(self, details: Mapping[str, object] | None = None) -> None:
+        shares, rows = self.coverage.report() if self.coverage else ({}, {})
+        self.measure(**shares)
+        if found := {name: each for name, each in {**rows, **(details or {})}.items() if each}:
+            self.build.bench.details["coverage"] = found
 
     def _assert(self, *names: str) -> None:
         __tracebackhide__ = True
@@ -148,7 +173,7 @@ def start(build: Build, model: Model, request: Request, default_frames: int = DE
         expected = request.expected_frames(model.outputs, inputs)
         # Outputs that another float implementation made stand for golden's, with all its allowance for rounding.
         if expected is None or not model.compare(inputs, golden, expected, request.tolerance).failed:
-            return Run(build, inputs, golden), True
+            return Run(build, inputs, golden, coverage=model.coverage(inputs)), True
     return Run(build, inputs, expected), False
 
 
@@ -184,6 +209,8 @@ def run_software(build: Build, request: Request) -> Run:
             run.judge_outputs(model.compare(run.inputs, run.expected, run.outputs, request.tolerance, taps), evidence)
         else:
             run.judge_outputs(compare_with_given(run, run.outputs, request.tolerance), evidence)
+    if run.outputs is not None:
+        run.report_coverage()
     unmeasured = Check.skipped("throughput", "no cycles were measured")
     run.checks["throughput"] = build.checks.get("throughput") or bench.record(unmeasured)
     return run

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +19,11 @@ from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.result import Evidence
 from accelcheck.run import DEFAULT_FRAMES, Request, Run, compare_with_given, frame_count, start
 from accelcheck.streams.graph import Link, StreamGraph
-from accelcheck.streams.pack import in_stream_order, in_tensor_order
+from accelcheck.streams.tensors import Sent, off_links, onto_link, tensor_of
 
 if TYPE_CHECKING:
     from accelcheck.build import Build
 
-Sent = Mapping[str, NDArray[Any]]
-"""By link name, a row of integers for each frame, in the order that the link carries them."""
 _DEFAULT_CYCLES = 2_000_000
 _MOST_MISMATCHES = 5000
 
@@ -45,46 +43,22 @@ class Trial:
             self._start_without_model(build, frames)
             return
         self.run, self.is_golden = start(build, self.model, request, frames)
-        names = [self._tensor(link) for link in self.graph.inputs]
+        names = [tensor_of(link) for link in self.graph.inputs]
         with build.bench.stopwatch.stage("golden"):
-            self.feeds = evaluate(self._onnx.graph, self.run.inputs, names, names, fed_codes=())
-        self.sent = {link.name: self._onto_link(self.feeds[self._tensor(link)], link) for link in self.graph.inputs}
+            self.feeds = evaluate(self.onnx.graph, self.run.inputs, names, names, fed_codes=())
+        self.sent = {
+            link.name: onto_link(self.onnx.graph, link, self.feeds[tensor_of(link)]) for link in self.graph.inputs
+        }
 
     @property
     def frames(self) -> int:
         return frame_count(self.run.inputs)
 
     @property
-    def _onnx(self) -> OnnxModel:
+    def onnx(self) -> OnnxModel:
         if not isinstance(self.model, OnnxModel):
             raise BadInput("RTL is checked against an ONNX or QONNX model")
         return self.model
-
-    @staticmethod
-    def _tensor(link: Link) -> str:
-        assert link.stream.tensor is not None
-        return link.stream.tensor
-
-    def _zero_point(self, link: Link) -> NDArray[np.int64] | None:
-        quantized = self._onnx.graph.tensors[self._tensor(link)].quantized
-        return quantized.zero_point.astype(np.int64) if link.stream.with_zero_point and quantized else None
-
-    def _onto_link(self, codes: NDArray[Any], link: Link) -> NDArray[Any]:
-        kind, zero_point = link.stream.dtype, self._zero_point(link)
-        codes = codes if zero_point is None else (codes + zero_point).reshape(codes.shape)
-        if codes.min() < kind.min or codes.max() > kind.max or (kind.bipolar and not codes.all()):
-            span = f"{codes.min()} to {codes.max()}"
-            raise BadInput(f"{link.name} carries {kind.name}, but {link.stream.tensor!r} holds integers from {span}")
-        return in_stream_order(codes, link.stream)
-
-    def off_links(self, received: Sent) -> dict[str, NDArray[Any]]:
-        """The integers of the model's tensors, from those of the links that carry them."""
-        tensors = {}
-        for link in (link for link in self.graph.links if link.name in received and link.stream.tensor):
-            shape, zero_point = self._onnx.graph.tensors[self._tensor(link)].frame_shape, self._zero_point(link)
-            codes = in_tensor_order(received[link.name], link.stream, shape)
-            tensors[self._tensor(link)] = codes if zero_point is None else (codes - zero_point).reshape(codes.shape)
-        return tensors
 
     def _start_without_model(self, build: Build, default_frames: int) -> None:
         """Frames are the streams' own values, and the arrays tell how long a frame is."""
@@ -130,38 +104,42 @@ class Trial:
     def judge(self, received: Sent, evidence: Evidence, taps: Callable[[NDArray[np.intp]], Sent] | None = None) -> None:
         """Check the leading frames that came back. `taps` gives the inner links' integers for chosen frames."""
         with self.run.build.bench.stopwatch.stage("compare"):
-            self.run.outputs, comparison = self.compare(received, taps)
+            self.run.outputs = self.outputs(received)
+            comparison = self._compare(received, self.run.outputs, taps)
         self.run.judge_outputs(comparison, evidence)
         if comparison.failed:
             self._note_mismatches(self.run.outputs)
 
-    def compare(
-        self, received: Sent, taps: Callable[[NDArray[np.intp]], Sent] | None = None
-    ) -> tuple[Frames, Comparison]:
-        """The outputs in the model's units, and how they compare."""
+    def outputs(self, received: Sent) -> Frames:
+        """In the model's units."""
+        count = frame_count(received)
+        if self.model is None:
+            scales = {link.name: link.stream.dtype.scale for link in self.graph.outputs}
+            return {
+                name: (x if scales[name] == 1 else x * scales[name]).reshape(self.run.expected[name][:count].shape)
+                for name, x in received.items()
+            }
+        graph, observed = self.onnx.graph, off_links(self.onnx.graph, self.graph.links, received)
+        host = {name: array[:count] for name, array in self.run.inputs.items()}
+        return evaluate(graph, host | observed, graph.outputs, fed_codes=observed)
+
+    def _compare(self, received: Sent, outputs: Frames, taps: Callable[[NDArray[np.intp]], Sent] | None) -> Comparison:
         count, tolerance = frame_count(received), self.request.tolerance
         expected = {name: array[:count] for name, array in self.run.expected.items()}
         if self.model is None:
-            scales = {link.name: link.stream.dtype.scale for link in self.graph.outputs}
-            outputs = {
-                name: (x if scales[name] == 1 else x * scales[name]).reshape(expected[name].shape)
-                for name, x in received.items()
-            }
-            return outputs, compare_arrays(outputs, expected, tolerance)
-        graph, observed = self._onnx.graph, self.off_links(received)
-        feeds = {name: codes[:count] for name, codes in self.feeds.items()}
-        host = {name: array[:count] for name, array in self.run.inputs.items()}
-        outputs = evaluate(graph, host | observed, graph.outputs, fed_codes=observed)
+            return compare_arrays(outputs, expected, tolerance)
         if not self.is_golden:
-            return outputs, compare_with_given(replace(self.run, expected=expected), outputs, tolerance)
+            return compare_with_given(replace(self.run, expected=expected), outputs, tolerance)
+        graph, observed = self.onnx.graph, off_links(self.onnx.graph, self.graph.links, received)
+        feeds = {name: codes[:count] for name, codes in self.feeds.items()}
 
         def tapped(frames: NDArray[np.intp]) -> Frames:
-            inner = self.off_links(taps(frames)) if taps else {}
+            inner = off_links(graph, self.graph.links, taps(frames)) if taps else {}
             return {name: codes for name, codes in inner.items() if name not in feeds and name not in observed}
 
         codes = {*feeds, *observed}
         golden = evaluate(graph, feeds, list(observed), codes)
-        return outputs, compare(graph, feeds, golden, observed, codes=codes, taps=tapped)
+        return compare(graph, feeds, golden, observed, codes=codes, taps=tapped)
 
     def _note_mismatches(self, outputs: Frames) -> None:
         got, expected = (

@@ -90,6 +90,7 @@ def test_taps_name_the_first_wrong_layer():
     assert str(comparison) == (
         "1 of 20 frames differ. First wrong layer: MatMul_2, frame 17, channel 2: got 1, expected -1. "
         "Its inputs were right."
+        " It is one step off, as at a threshold or in rounding."
     )
 
 

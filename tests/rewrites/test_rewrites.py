@@ -42,7 +42,7 @@ def test_boundary_values_find_what_random_ones_do_not():
     model = chain((1, 4), QUANT)
     steps = ("MultiThreshold", [np.arange(-7.5, 7) / 2], {"out_scale": 0.5, "out_bias": -4.0})
     rewrite = giving(chain((1, 4), steps))
-    Rewriter()(model, rewrite, inputs=model.stimulus(1000, np.random.default_rng(0))).assert_kept()
+    Rewriter()(model, rewrite, inputs=np.random.default_rng(0).uniform(-5, 5, (1000, 4))).assert_kept()
     with pytest.raises(CheckFailed, match="frames differ"):
         Rewriter()(model, rewrite).assert_kept()
 

@@ -25,6 +25,14 @@ if TYPE_CHECKING:
     from accelcheck.outfiles import OutFolder
     from accelcheck.run import Run
 
+_COVERAGE = {
+    "threshold_coverage": "of threshold steps",
+    "accumulator_coverage": "of accumulator ranges",
+    "fifo_coverage": "of FIFOs full and empty",
+    "line_coverage": "of lines",
+    "toggle_coverage": "of toggles",
+}
+
 
 def add_case_options(parser: argparse.ArgumentParser) -> None:
     """The options that say what to build, for every command that builds something."""
@@ -46,13 +54,25 @@ def add_case_options(parser: argparse.ArgumentParser) -> None:
     add("--rtol", type=float, help="likewise, relative to the expected value")
 
 
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--expect", metavar="Y.npy", help="expected outputs, or FILE.py:FUNCTION, in place of the golden model's")
+    add("--stall", type=float, metavar="P", help="the chance that a port pauses; 0 runs only at full rate")
+    add("--no-layers", action="store_true", help="do not also drive each layer of a design alone")
+
+
+def run_options(options: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `Build.run`."""
+    given = {name: getattr(options, name) for name in ("frames", "inputs", "stall", "atol", "rtol")}
+    return given | {"expect": _expectation(options.expect), "layers": False if options.no_layers else None}
+
+
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = commands.add_parser("verify", help="compile a model, run it and check the result", allow_abbrev=False)
     add_case_options(parser)
+    add_run_options(parser)
     add = parser.add_argument
-    add("--expect", metavar="Y.npy", help="expected outputs, or FILE.py:FUNCTION, in place of the golden model's")
     add("--device-outputs", type=Path, metavar="Y.npy", help="check what a device gave, instead of running")
-    add("--stall", type=float, metavar="P", help="the chance that a port pauses; 0 runs only at full rate")
     add("--require", action="append", default=[], metavar="WHAT", help="simulation, synthesis, vivado or board")
     add("--overlay", type=Path, metavar="FILE.bit", help="run your own bitstream on a board; its .hwh lies beside it")
     add("--limit", action="append", default=[], metavar="METRIC=VALUE", help="fail if a metric is above this")
@@ -64,6 +84,7 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     )
     add("--update-baseline", action="store_true", help="record this case in the baseline file, if it passes")
     add("--waves", action="store_true", help="write waves of the whole run to --out")
+    add("--line-coverage", action="store_true", help="measure Verilator's line and toggle coverage of the RTL")
     add("--out", type=Path, metavar="DIR", help="write the results, arrays and RTL here")
     parser.set_defaults(run=partial(_verify, parser))
 
@@ -169,17 +190,17 @@ def _given_files(options: argparse.Namespace) -> dict[str, Path]:
 
 def _run(bench: Bench, options: argparse.Namespace) -> tuple[Build | None, Run | None]:
     limits = _limits(options.limit)
-    request = {name: getattr(options, name) for name in ("frames", "inputs", "atol", "rtol")}
-    request["expect"] = _expectation(options.expect)
+    request = run_options(options)
     for name in bench.require & registry.backends().keys() - {bench.backend and bench.backend.name}:
         raise BadInput(f"{name} is required, but is not the backend of this run")
     build = run = None
     try:
         build = build_case(bench, options)
-        run = build.run(**request, device_outputs=options.device_outputs, stall=options.stall)
+        run = build.run(**request, device_outputs=options.device_outputs)
         for stage in (stage for stage in registry.stages() if stage in bench.require):
             if stage == "board":
-                run = build.stage(stage, **request, overlay=options.overlay)
+                on_board = {name: value for name, value in request.items() if name not in ("stall", "layers")}
+                run = build.stage(stage, **on_board, overlay=options.overlay)
             else:
                 build.stage(stage)
         build.check_limits(**limits)
@@ -209,7 +230,13 @@ def _verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int
     require = [word.strip() for each in options.require for word in each.split(",") if word.strip()]
     require += ["board"] if options.overlay else []
     bench = Bench(
-        options.target, options.backend, engine=options.engine, seed=options.seed, require=require, waves=options.waves
+        options.target,
+        options.backend,
+        engine=options.engine,
+        seed=options.seed,
+        require=require,
+        waves=options.waves,
+        line_coverage=options.line_coverage,
     )
     try:
         with heartbeat(lambda: bench.stopwatch.running):
@@ -244,6 +271,10 @@ def _described(result: Result, kept: bool) -> str:
     ]
     if (host := result.details.get("host_nodes")) and not result.check("offload"):
         parts.append(f"On the host: {', '.join(host)}\n")
+    if reached := [
+        f"{result.metrics[name]:.0%} {words}" for name, words in _COVERAGE.items() if name in result.metrics
+    ]:
+        parts.append(f"Reached: {', '.join(reached)}\n")
     for check in result.checks:
         evidence = "" if check.status == "skipped" or check.name == "compile" else f" [{check.evidence}]"
         parts.append(f"{check.status:8}{check}{evidence}".replace("\n", "\n        "))

@@ -15,14 +15,13 @@ from accelcheck.golden.ranking import RANKING_OPS, settle
 from accelcheck.golden.values import Array, Quantized, Value
 from accelcheck.models.base import Tolerance
 from accelcheck.models.comparison import Difference, beyond, first_difference
-from accelcheck.models.graph import Graph
+from accelcheck.models.graph import Graph, layer_name
 from accelcheck.models.node import Node
 
 SEARCH_LIMIT = 512
 """Evaluations for one frame. Past this, the frame is undecided."""
 _ROUND = 32
 _DECIDING = STEP_OPS | RANKING_OPS | frozenset(COMPARISONS)
-_LAYERS = ("Conv", "ConvTranspose", "MatMul", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
 
 
 @dataclass(frozen=True, order=True)
@@ -144,10 +143,7 @@ class Judge:
 
     def layer(self, name: str) -> str:
         """The layer that makes an observed tensor from the observed ones before it."""
-        nodes = self.graph.between({*self.feeds, *self.observed} - {name}, [name])
-        suspects = [node for node in nodes if node.op in _LAYERS] or nodes
-        names = list(dict.fromkeys(node.name for node in suspects)) or [name]
-        return " or ".join(names) if len(names) <= 3 else f"one from {names[0]} to {names[-1]}"
+        return layer_name(self.graph.between({*self.feeds, *self.observed} - {name}, [name])) or name
 
     def _quantize(self, index: int, node: Node, stairs: Staircase, x: Bounded, trials: Sequence[Trial]) -> Value:
         position, radius = self.rules.position(stairs, x)
@@ -180,12 +176,13 @@ class Judge:
             np.broadcast_to(np.broadcast_to(each, expected.shape).reshape(-1, *got.shape[1:]), got.shape)
             for each in (expected, allowed)
         )
-        label = self.graph.label(name)
+        label, quantized = self.graph.label(name), self.graph.tensors[name].quantized
+        step = quantized.scale if quantized and not as_codes else None
         misses = beyond(got, expected, allowed).reshape(len(got), -1).sum(1)
         for row in np.flatnonzero(misses).tolist():
             trials[row].misses += int(misses[row])
             if trials[row].difference is None:
-                trials[row].difference = first_difference(label, got[row], expected[row], allowed[row])
+                trials[row].difference = first_difference(label, got[row], expected[row], allowed[row], step, as_codes)
                 trials[row].tensor = name
 
     def search(self, first: Trial) -> bool | None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,9 @@ from accelcheck.datatypes import DataType
 from accelcheck.errors import BadInput
 from accelcheck.models.comparison import Comparison, first_difference, shape_mismatch, unequal_frames
 from accelcheck.models.frames import Frames, Port, as_frames
+
+if TYPE_CHECKING:
+    from accelcheck.stimulus.coverage import Coverage
 
 __all__ = ["Frames", "Model", "Port", "Tolerance", "compare_arrays"]
 
@@ -77,6 +80,10 @@ class Model(ABC):
     ) -> Comparison:
         """Judge a device's outputs, given `expected = evaluate(frames)`. `taps` is as in `Artifact`."""
         return compare_arrays(observed, expected, tolerance)
+
+    def coverage(self, frames: Frames) -> "Coverage | None":
+        """What these frames reach inside the model, where that can be told."""
+        return None
 
     def with_input_type(self, dtype: DataType) -> "Model":
         raise BadInput(f"{self.name} states its own input type")

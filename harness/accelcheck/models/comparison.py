@@ -1,12 +1,14 @@
 """The outcome of comparing frames, and the words for it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from accelcheck.models.mistakes import likely_mistake
 
 Outcome = Literal["close", "borderline", "undecided", "wrong"]
 MOST_UNDECIDED = 0.01
@@ -23,6 +25,8 @@ class Difference:
     """The largest error in this frame of a float output, and NaN where no tolerance would help."""
     layer: str = ""
     """Set where taps show that this layer made a wrong value from right ones."""
+    mistake: Callable[[], str] = field(default=str, compare=False, repr=False)
+    """Says which common mistake the frame looks like. Few differences are ever shown, so it waits until then."""
 
     @property
     def values(self) -> str:
@@ -35,9 +39,10 @@ class Difference:
 
     def in_frame(self, frame: int) -> str:
         if not self.layer:
-            return f"First: frame {frame}, {self}."
+            return f"First: frame {frame}, {self}. {self.mistake()}".rstrip()
         place = f"channel {self.position[0]}" if len(self.position) == 1 else f"element {list(self.position)}"
-        return f"First wrong layer: {self.layer}, frame {frame}, {place}: {self.values}. Its inputs were right."
+        text = f"First wrong layer: {self.layer}, frame {frame}, {place}: {self.values}. Its inputs were right."
+        return f"{text} {self.mistake()}".rstrip()
 
 
 def _same(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
@@ -60,16 +65,30 @@ def beyond(got: NDArray[Any], expected: NDArray[Any], allowed: NDArray[Any]) -> 
 
 
 def first_difference(
-    tensor: str, got: NDArray[Any], expected: NDArray[Any], allowed: NDArray[Any]
+    tensor: str,
+    got: NDArray[Any],
+    expected: NDArray[Any],
+    allowed: NDArray[Any],
+    step: NDArray[Any] | None = None,
+    are_steps: bool = False,
 ) -> Difference | None:
-    """The first element of one frame that is further from `expected` than `allowed`."""
+    """The first element of one frame that is further from `expected` than `allowed`.
+
+    Quantized values are multiples of `step`, or `are_steps` themselves.
+    """
     wrong = beyond(got, expected, allowed)
     if not wrong.any():
         return None
     at = tuple(int(i) for i in np.argwhere(np.atleast_1d(wrong))[0])[: wrong.ndim]
     bound = float(np.broadcast_to(allowed, wrong.shape)[at])
     largest = float(_error(got, expected).max()) if got.dtype.kind == expected.dtype.kind == "f" else np.nan
-    return Difference(tensor, at, got[at].item(), expected[at].item(), bound, largest)
+
+    def mistake() -> str:
+        if step is None:
+            return likely_mistake(got, expected, are_steps or expected.dtype.kind != "f")
+        return likely_mistake(np.rint(got / step).reshape(got.shape), np.rint(expected / step).reshape(got.shape), True)
+
+    return Difference(tensor, at, got[at].item(), expected[at].item(), bound, largest, mistake=mistake)
 
 
 @dataclass

@@ -10,6 +10,14 @@ import numpy as np
 from accelcheck.golden.values import Quantized, Value
 from accelcheck.models.node import Node
 
+_LAYERS = ("Conv", "ConvTranspose", "MatMul", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
+
+
+def layer_name(nodes: Sequence[Node]) -> str:
+    """What a message calls a run of nodes, one of which is to blame."""
+    names = list(dict.fromkeys(node.name for node in [node for node in nodes if node.op in _LAYERS] or nodes))
+    return " or ".join(names) if len(names) <= 3 else f"one from {names[0]} to {names[-1]}"
+
 
 @dataclass(frozen=True)
 class Tensor:

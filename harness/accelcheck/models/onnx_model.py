@@ -19,7 +19,9 @@ from accelcheck.models.base import Frames, Model, Port, Tolerance
 from accelcheck.models.comparison import Comparison, shape_mismatch
 from accelcheck.models.graph import Graph
 from accelcheck.models.importer import graph_inputs, import_graph
-from accelcheck.models.stimulus import random_frames
+from accelcheck.stimulus.coverage import Coverage
+from accelcheck.stimulus.inputs import mixed_frames
+from accelcheck.stimulus.ranges import Ranges
 
 MAX_MODEL_BYTES = 2 << 30
 MAX_WEIGHTS = 500_000_000
@@ -63,7 +65,7 @@ class OnnxModel(Model):
         return evaluate(self.graph, frames, self.graph.outputs)
 
     def stimulus(self, count: int, rng: np.random.Generator) -> Frames:
-        return {port.name: random_frames(self.graph, port, count, rng) for port in self.inputs}
+        return mixed_frames(self.graph, self.inputs, count, rng)
 
     def compare(
         self,
@@ -81,6 +83,11 @@ class OnnxModel(Model):
 
         outputs = {name: observed[name] for name in expected}
         return compare(self.graph, frames, expected, outputs, tolerance=tolerance, taps=tapped)
+
+    def coverage(self, frames: Frames) -> Coverage:
+        coverage = Coverage(Ranges(self.graph, self.inputs))
+        coverage.add_inputs(frames)
+        return coverage
 
     def with_input_type(self, dtype: DataType) -> "OnnxModel":
         return type(self)(self.name, self.source, self.path, dtype)

@@ -64,6 +64,7 @@ class Cases:
             "engine": choose("engine", self.config.getoption("accel_engine") or "native", registry.ENGINES),
             "require": registry.requirements(options.listed(self.config, "require")),
             "waves": self.config.getoption("accel_waves"),
+            "line_coverage": self.config.getoption("accel_line_coverage"),
         }
 
     def pytest_sessionstart(self) -> None:
@@ -176,7 +177,7 @@ class Cases:
             report.user_properties += properties
             if report.failed:
                 report.sections.append(("accelcheck", printable(f"{result.waves}\nAgain: {result.again}".strip())))
-            vars(item)["accelcheck_keep"] = report.failed or bench.waves
+            vars(item)["accelcheck_keep"] = report.failed or bench.waves or bench.line_coverage
         elif report.failed and is_ours(item):
             report.sections.append(("accelcheck", printable(f"Again: {self.again(item)}")))
         if bench and report.when == "teardown":

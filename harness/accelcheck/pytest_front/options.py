@@ -17,6 +17,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "strength": {"metavar": "N", "help": "raise covering arrays to N-wise, or to `exhaustive`"},
     "known-faults": {"metavar": "FILE", "help": "a TOML file of expected failures"},
     "waves": {"action": "store_true", "help": "write waves of every run, not only of failures"},
+    "line-coverage": {"action": "store_true", "help": "measure Verilator's line and toggle coverage of the RTL"},
     "baseline": {
         "metavar": "FILE",
         "help": "fail a case whose cycles, FIFOs, resources or memory rose above this file's",

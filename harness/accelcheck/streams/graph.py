@@ -63,6 +63,8 @@ class Unit:
     """Inputs held at a constant."""
     cycles: int | None = None
     """Estimated, for one frame."""
+    slack: float | None = None
+    """Where the backend promises it: the share by which the unit may exceed `cycles` when nothing holds it up."""
     latency: int | None = None
     """For a module whose outputs have no valid: the cycles from a beat in to its beat out."""
     busy: str | None = None

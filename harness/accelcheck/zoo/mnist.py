@@ -21,10 +21,10 @@ def digits() -> tuple[Array, Array]:
 
 class _DigitClassifier(OnnxModel):
     def stimulus(self, count: int, rng: np.random.Generator) -> Frames:
-        """Real digits and random frames in turn, for as long as the digits last."""
+        """Real digits take the place of half the random frames, for as long as they last."""
         ((name, frames),) = super().stimulus(count, rng).items()
-        images = rng.permutation(digits()[0])[: len(frames[::2])]
-        frames[: 2 * len(images) : 2] = images
+        images = rng.permutation(digits()[0])[: len(frames[::4])]
+        frames[: 4 * len(images) : 4] = images
         return {name: frames}
 
 

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from accelcheck.errors import BadInput, CompilerFailure, Unsupported
 from accelcheck.models.base import Frames, Model, Port, Tolerance, compare_arrays
 from accelcheck.models.comparison import Comparison
+from accelcheck.stimulus.directed import patterns
+from accelcheck.stimulus.inputs import mixed_in
+from accelcheck.stimulus.ranges import Box
 from accelcheck_vela.tflite.graph import Damaged, Graph, Tensor, parse
 from accelcheck_vela.tflite.runtime import worker
 from accelcheck_vela.tflite.work import terms_per_sum
@@ -82,7 +85,7 @@ class TfliteModel(Model):
             raise Unsupported(f"{self.path or self.name} does not run in LiteRT's reference kernels: {cause}") from None
 
     def stimulus(self, count: int, rng: np.random.Generator) -> Frames:
-        return {port.name: _random_frames(port, count, rng) for port in self.inputs}
+        return {port.name: _frames(port, count, rng) for port in self.inputs}
 
     def compare(
         self,
@@ -108,15 +111,18 @@ def _as_frames(array: NDArray[Any], port: Port) -> NDArray[Any]:
     return array[:, 0] if array.ndim == len(port.frame_shape) + 2 and array.shape[1] == 1 else array
 
 
-def _random_frames(port: Port, count: int, rng: np.random.Generator) -> NDArray[Any]:
-    shape = (count, *port.frame_shape)
-    if port.dtype.kind == "f":
-        return (rng.random(shape, np.float32) * 2 - 1).astype(port.dtype)
-    # Wider integers are indices more often than data, and 0 and 1 are in range of any table.
-    if port.dtype.kind == "b" or port.dtype.itemsize > 2:
-        return rng.integers(0, 2, shape, np.uint8).astype(port.dtype)
-    span = np.iinfo(port.dtype)
-    return rng.integers(span.min, span.max, shape, port.dtype, endpoint=True)
+def _frames(port: Port, count: int, rng: np.random.Generator) -> NDArray[Any]:
+    """Random frames, and in turn with them each type's extremes, impulses and patterns."""
+    shape, is_float = (count, *port.frame_shape), port.dtype.kind == "f"
+    if is_float:
+        low, high, frames = -1, 1, rng.random(shape, np.float32) * 2 - 1
+    else:
+        # Wider integers are indices more often than data, and 0 and 1 are in range of any table.
+        is_data = port.dtype.kind != "b" and port.dtype.itemsize <= 2
+        low, high = (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max) if is_data else (0, 1)
+        frames = rng.integers(low, high, shape, port.dtype if is_data else np.uint8, endpoint=True)
+    box = Box.around((np.full(shape[1:], low), np.full(shape[1:], high)), None if is_float else np.ones(()))
+    return mixed_in(frames.astype(port.dtype, copy=False), patterns(box, port.frame_shape, rng))
 
 
 # pytest keeps every case's parameters to the end, so the weights live here, not on the model.

@@ -1,0 +1,1 @@
+"""A design's layers, each judged by itself."""

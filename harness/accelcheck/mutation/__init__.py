@@ -1,0 +1,1 @@
+"""Plants faults in a build, to measure what a run can catch."""
