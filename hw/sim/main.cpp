@@ -37,7 +37,6 @@ int main(int argc, char** argv) {
     VerilatedContext context;
     context.threads(1);
     context.commandArgs(argc, argv);
-    context.fatalOnError(false);  // so that $fatal still runs the final blocks, which write the report
 #if AC_WAVES
     context.traceEverOn(true);
 #endif

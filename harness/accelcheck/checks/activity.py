@@ -53,10 +53,15 @@ def why_slow(outcome: Outcome, details: dict[str, Any]) -> str:
     busiest = nodes[details["bottleneck"]]
     if measured is None or len(nodes) == 1:
         return ""
-    if busiest["measured_cycles"] > 0.95 * measured or not graph.inner:
+    if busiest["measured_cycles"] > 0.95 * measured:
         estimate = f", against its estimate of {busiest['estimated_cycles']:,}" if busiest["estimated_cycles"] else ""
         return (
             f"The bottleneck is {busiest['name']}: busy for {busiest['measured_cycles']:,.0f} cycles a frame{estimate}."
+        )
+    if not graph.inner:
+        return (
+            f"No instance is busy all the time, so a FIFO may be too shallow. The busiest is {busiest['name']}, which "
+            f"is blocked for {busiest['blocked']:.0%} of the time and starved for {busiest['starved']:.0%}."
         )
     # A link that needs room has a producer that waits on it at some times, and a consumer that waits at others.
     ends = {link: (nodes[link.source.unit], nodes[link.sink.unit]) for link in graph.inner if link.source and link.sink}

@@ -78,6 +78,10 @@ def load_design(
 
 
 def _refuse_misread(path: Path, netlist: Netlist, top: Node, parameters: Parameters) -> None:
+    for stop in netlist.refusals():
+        file, line = netlist.place(stop)
+        said = file.read_text(errors="replace").split("\n")[line - 1 : line] if file.is_file() else []
+        raise BadInput(f"{file}:{line}: the design stops at once with these parameters: {''.join(said).strip()}")
     declared = netlist.parameters(top)
     for name, value in parameters.items():
         is_number = isinstance(value, str) and re.fullmatch(r"-?\d+|0[xXbB]\w+|\d*'[sS]?[bodhBODH]\w+", value.strip())

@@ -1,6 +1,5 @@
 """Runs Verilator's front end over a user's design."""
 
-import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,22 +22,17 @@ def search_path(sources: Sources) -> list[Path]:
 
 
 def _run(sources: Sources, top: str | None, parameters: Parameters) -> Netlist:
-    def relative(path: Path) -> str:
-        return f"./{os.path.relpath(path, sources.folder)}"
-
     with tempfile.TemporaryDirectory() as scratch:
-        command: list[str | Path] = [tools.find("verilator").path, *verilator.LANGUAGE, "--json-only"]
+        command: list[str | Path] = [tools.find("verilator").path, *verilator.LANGUAGE, "--json-only", "--assert"]
         # A design's own checks of its parameters are only warnings otherwise.
         command += ["-Werror-USERERROR", "-Werror-USERFATAL", "--prefix", "tree", "--Mdir", scratch]
         command += ["--top-module", top] if top else []
         command += [f"-G{name}={literal(value)}" for name, value in parameters.items()]
-        command += [*verilator.defined(sources.defines), *(f"-I{relative(each)}" for each in search_path(sources))]
-        finished = process.run(
-            [*command, *map(relative, sources.files)], limit=verilator.BUILD_SECONDS, cwd=sources.folder
-        )
+        command += [*verilator.defined(sources.defines), *(f"-I{each}" for each in search_path(sources))]
+        finished = process.run([*command, *sources.files], limit=verilator.BUILD_SECONDS, cwd=sources.folder)
         if finished.status != 0:
             if errors := verilator.first_errors(finished.output):
-                raise Placed(f"the RTL in {sources.folder} does not compile:\n{errors}")
+                raise Placed(f"the RTL does not compile:\n{errors}")
             raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")
         for line in (line for line in finished.output.splitlines() if line.startswith("%Warning-MODDUP")):
             log.warning("%s; the first is used", line.partition(" ")[2])

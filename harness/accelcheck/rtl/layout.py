@@ -34,7 +34,8 @@ def files_of(path: Path, keys: DesignKeys, sources: Sources, netlist: Netlist) -
         links=(),
         sources={name(each): each for each in hdl},
         headers={name(each): each for each in headers},
-        include_folders=tuple(dict.fromkeys(map(name, folders))),
+        # Verilator looks for sources too in these, and must find the listed file before another of its name.
+        include_folders=tuple(dict.fromkeys([".", *map(name, folders)])),
         defines=sources.defines,
         memories=_memories(path, keys, sources, netlist),
     )

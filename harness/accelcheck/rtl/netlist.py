@@ -140,6 +140,17 @@ class Netlist:
             return self.width(node.get("refDTypep") or node["dtypep"])
         return None
 
+    def refusals(self) -> Iterator[Node]:
+        """Each $fatal, $error and assertion of an `initial` block that is sure to fail with these parameters."""
+        waiting = [node for node in walk(*self.modules) if node["type"] == "INITIAL"]
+        while waiting:
+            node = waiting.pop()
+            if node["type"] == "STOP":
+                yield node
+            # Verilator has by now made an assertion into an `if` on whether assertions are on.
+            elif node["type"] in ("INITIAL", "BEGIN") or child(node, "condp")["type"] == "CEXPR":
+                waiting += node.get("stmtsp", []) + node.get("thensp", [])
+
     def memory_reads(self) -> list[tuple[str, Node]]:
         """Each $readmemh and $readmemb whose file name is a constant."""
         reads = (node for node in self._nodes.values() if node["type"] == "READMEM")

@@ -19,7 +19,9 @@ Ending = Literal["finished", "hung", "late", "stopped"]
 """`stopped` is an end that the design brought about itself."""
 _ENDINGS: tuple[Ending, ...] = ("stopped", "finished", "hung", "late")
 
-_PLACE = r"(?:[^:\n]*/)?([^/:\n]+:\d+)"
+_RESET_HAS_ACTED = "\naccelcheck: reset has acted\n"
+"""Printed by hw/sim/stops.h."""
+_PLACE = r"(?:[^:\n]*/)?([^/:\n]+:[1-9]\d*)"
 _STOPS = (
     (r"%Error.*(?:did not converge|DIDNOTCONVERGE)", "a combinational loop does not settle"),
     (rf"(?:%Error|%Fatal): {_PLACE}: Verilog \$stop", "the design called $stop at {}"),
@@ -35,7 +37,8 @@ def design_stop(output: str) -> str | None:
     if not stops:
         return None
     found, words = min(stops, key=lambda stop: stop[0].start())
-    return words.format(*(" ".join(group.split()) for group in found.groups()))
+    text = words.format(*(" ".join(group.split()) for group in found.groups()))
+    return re.sub(r"(?:TOP\.)?ac_testbench\.dut\.u\d+_", "", text)
 
 
 def missing_memory(output: str) -> str | None:
@@ -60,7 +63,8 @@ class StreamState:
 
 class Outcome:
     def __init__(self, testbench: Testbench, plan: Plan, folder: Path, finished: Finished) -> None:
-        self.testbench, self.plan, self.folder, self.log = testbench, plan, folder, finished.output
+        self.testbench, self.plan, self.folder = testbench, plan, folder
+        self.log = finished.output.split(_RESET_HAS_ACTED, 1)[-1]
         self.streams: list[StreamState] = []
         self.activity: dict[str, tuple[int, int]] = {}
         """Busy and blocked cycles, by unit."""
@@ -78,7 +82,7 @@ class Outcome:
             else:
                 self.ending, (self.cycles, self.moved_at) = _ENDINGS[first], rest
         self.streams.sort(key=lambda state: state.watch.index)
-        self.stop = design_stop(finished.output)
+        self.stop = design_stop(self.log)
         if finished.timed_out:
             self.stop = self.stop or "simulated time stopped advancing, as it does in a combinational loop"
         if self.stop:

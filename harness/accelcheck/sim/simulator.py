@@ -77,9 +77,6 @@ class Simulator:
     def run(self, plan: Plan, window: tuple[int, int] = (-16, 1 << 62)) -> Outcome:
         """One pass. Its records stay readable until the next. `window` is the first and last cycle of the waves."""
         outcome = self._pass(plan, self.folder, window)
-        if outcome.stop and outcome.cycles < 0 and plan.power_up != "zeros":
-            # A design's own checks may object to what its registers held before reset could act.
-            outcome = self._pass(replace(plan, power_up="zeros"), self.folder, window)
         waiting = (state for state in outcome.streams if state.valid and not state.ready)
         if not self.waves and any(state.watch.probe and state.watch.probe.must_drain for state in waiting):
             outcome.unprompted = self._unprompted
@@ -110,7 +107,8 @@ class Simulator:
         outcome = Outcome(self.testbench, plan, folder, finished)
         whole = finished.status == 0 and len(outcome.streams) == len(self.testbench.watches)
         if not outcome.stop and not (whole and (outcome.ending != "stopped" or self.waves)):
-            raise ToolError(f"the simulator {finished.ending} {plan.name}, with no verdict:\n{finished.tail()}")
+            ending = f"the simulator {finished.ending} {plan.name}, with no verdict"
+            raise ToolError(f"{ending}:\n{finished.tail()}" if finished.tail() else ending)
         return outcome
 
     def _settings(self, plan: Plan) -> Settings:

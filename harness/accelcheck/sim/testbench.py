@@ -116,6 +116,8 @@ class Testbench:
                     streams.setdefault(part, []).append(watch)
         activities = {}
         for part in (part for part in inputs if part in outputs):
+            if all(each.probe and not each.probe.must_drain for each in inputs[part]):
+                continue
             moving = " || ".join(f"({each.valid} && {each.ready})" for each in inputs[part] + outputs[part])
             blocked = " || ".join(f"({each.valid} && !{each.ready})" for each in outputs[part])
             fed = " && ".join(each.valid for each in inputs[part])

@@ -19,7 +19,15 @@ _QUIET = ("-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet")
 LANGUAGE = ("--no-timing", "--timescale", "1ns/1ps", "--relative-includes", *_QUIET)
 """How Verilator reads a design, for elaborating it and for simulating it."""
 _OPTIONS = ("--cc", "-O3", "--assert", "--x-assign", "unique", "--prefix", "Vtop", "--output-split", "0")
-_CXX_FLAGS = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-fcf-protection=none", "-fno-stack-protector")
+_CXX_FLAGS = (
+    "-std=gnu++17",
+    "-w",
+    "-pipe",
+    "-pthread",
+    "-fcf-protection=none",
+    "-fno-stack-protector",
+    "-DVL_USER_STOP",
+)
 _FAST = ("-O1", "-march=native")
 # main.cpp calls the scheduler's own functions only in the versions whose loop it was checked against.
 _DIRECT_VERSIONS = ("5.052",)
@@ -145,7 +153,13 @@ def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Pat
             raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")
         main = _cocotb_main() if flavour.vpi else HW / "sim" / "main.cpp"
         shutil.copyfile(main, folder / "main.inc")
-        parts = ["files.h", "intrinsics.h", *sorted(path.name for path in folder.glob("Vtop*.cpp")), "main.inc"]
+        parts = [
+            "files.h",
+            "stops.h",
+            "intrinsics.h",
+            *sorted(path.name for path in folder.glob("Vtop*.cpp")),
+            "main.inc",
+        ]
         (folder / "all.cpp").write_text("".join(f'#include "{name}"\n' for name in parts))
         switches = {"DIRECT": chain.verilator.version in _DIRECT_VERSIONS, "WAVES": flavour.waves}
         chain.compile(

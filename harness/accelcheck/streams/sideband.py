@@ -51,5 +51,5 @@ def first_wrong(words: Words, link: Link) -> tuple[int, str] | None:
         if bits > 0:
             got, right = get_field(words, offset, bits), right & np.uint64((1 << bits) - 1)
             for beat in np.flatnonzero(got != right)[:1].tolist():
-                found.append((beat, f"{name} is {got[beat]:b}, not {right[beat]:b}"))
+                found.append((beat, f"{name} is {got[beat]:0{bits}b}, not {right[beat]:0{bits}b}"))
     return min(found, default=None)
