@@ -1,8 +1,16 @@
 """`dataflow`: the built-in compiler from quantized networks to streaming RTL. It needs no vendor tool."""
 
+from __future__ import annotations
+
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from accelcheck import Artifact, Backend, Job, hookimpl
+
+if TYPE_CHECKING:
+    from accelcheck.mutation.mutant import Sites
+    from accelcheck.stimulus.ranges import Ranges
+    from accelcheck.streams.graph import StreamGraph
 
 
 class Dataflow(Backend):
@@ -17,6 +25,11 @@ class Dataflow(Backend):
         from accelcheck_dataflow.compiler import compile_job
 
         return compile_job(job)
+
+    def mutants(self, design: StreamGraph, ranges: Ranges) -> Sites:
+        from accelcheck_dataflow.mutants import sites
+
+        return sites(design, ranges)
 
 
 @hookimpl

@@ -7,13 +7,17 @@ from typing import Any
 
 from accelcheck import BadInput
 from accelcheck.errors import unknown
-from accelcheck.streams.config import default_value
+from accelcheck.streams.config import default_values
 from accelcheck.streams.graph import Unit
 
-_STYLES = {
+# FINN's other settings, with the values that are true of every unit: its memories are on the chip, and read only.
+_STYLES: dict[str, tuple[Any, ...]] = {
     "mem_mode": ("internal_embedded", "internal_decoupled", "const", "decoupled"),
-    "ram_style": ("auto", "block", "distributed"),
+    "ram_style": ("auto",),
+    "resType": ("auto",),
+    "runtime_writeable_weights": (0,),
 }
+_WEIGHT_STYLES = _STYLES | {"ram_style": ("auto", "block", "distributed")}
 # Longer dot products would need another pipeline stage to meet timing.
 _COMFORTABLE_SIMD = 64
 
@@ -43,7 +47,7 @@ class Folding:
 
         `kind` is FINN's name for such a node, and `lanes` a PE that would need no width converter.
         """
-        given = self._given(name, kind, [*sizes, *(_STYLES if kind in ("MVAU", "VVAU") else ())])
+        given = self._given(name, kind, list(sizes))
         candidates = []
         for key, size in sizes.items():
             if key in given and (type(given[key]) not in (int, float) or given[key] not in divisors(size)):
@@ -56,21 +60,21 @@ class Folding:
             over = max(cycles(*choice), self.budget)
             return over, choice != (lanes,), math.prod(choice), choice[-1] > _COMFORTABLE_SIMD, choice[0]
 
-        return given | dict(zip(sizes, min(itertools.product(*candidates), key=cost), strict=True))
+        chosen = dict(zip(sizes, min(itertools.product(*candidates), key=cost), strict=True))
+        return dict(sorted((given | chosen).items()))
 
-    def _given(self, name: str, kind: str, keys: list[str]) -> dict[str, Any]:
+    def _given(self, name: str, kind: str, factors: list[str]) -> dict[str, Any]:
         self.nodes.append(name)
-        given = {
-            key: default_value(setting)
-            for key, setting in self.settings.get("Defaults", {}).items()
-            if key in keys and _applies(setting, kind)
-        }
+        styles = _WEIGHT_STYLES if kind in ("MVAU", "VVAU") else _STYLES
+        keys, defaults = [*factors, *styles], self.settings.get("Defaults", {})
+        given = {key: value for key in keys for value in default_values(key, defaults.get(key, []), kind)}
         given |= self.settings.get(name, {})
         for key, value in given.items():
             if key not in keys:
                 raise BadInput(f"{name}: {unknown('setting', key, keys)}")
-            if key in _STYLES and value not in _STYLES[key]:
-                raise BadInput(f"{name}: {key} = {value!r} is not supported; use one of {', '.join(_STYLES[key])}")
+            if key in styles and value not in styles[key]:
+                choices = " or ".join(map(repr, styles[key]))
+                raise BadInput(f"{name}: {key} = {value!r} is not supported on this {kind} node; use {choices}")
         return given
 
     def refuse_unknown_nodes(self) -> None:
@@ -83,10 +87,3 @@ class Folding:
         if any(unit.name in self.set_by_user for unit in late):
             return None
         return max(late, key=lambda unit: unit.cycles or 0, default=None)
-
-
-def _applies(setting: Any, kind: str) -> bool:
-    types = setting[1] if isinstance(setting, list) and len(setting) > 1 else "all"
-    return any(
-        str(each) == "all" or str(each).startswith(kind) for each in (types if isinstance(types, list) else [types])
-    )

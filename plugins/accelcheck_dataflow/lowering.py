@@ -42,10 +42,6 @@ class Lowering:
         except Unsupported as error:
             raise Unsupported(f"{node}: {error}") from None
 
-    def _shape(self, name: str) -> tuple[int, ...]:
-        tensor = self.graph.tensors[name]
-        return (1, *tensor.frame_shape) if self.graph.rowwise else tensor.shape
-
     def _take(self, name: str) -> Signal:
         """One reader's copy of a tensor."""
         signal = self.signals[name]
@@ -60,8 +56,8 @@ class Lowering:
         return replace(signal, wire=mine)
 
     def _node(self, node: Node, parts: Partition) -> Signal:
-        layer = Layer(self.net, self.graph, node, self._shape(node.outputs[-1]))
-        varying = [name for name in node.inputs if name in self.graph.tensors]
+        layer = Layer(self.net, self.graph, node, self.graph.call_shape(node.outputs[-1]))
+        varying = self.graph.varying(node)
         signals = [self._take(name) for name in varying]
         if node.op in ("Add", "Sub") and len(signals) == 2:
             return layers.add(layer, *signals)
@@ -113,7 +109,7 @@ class Lowering:
         return replace(signal, label=label, wire=replace(signal.wire, label=label) if signal.direct else signal.wire)
 
     def _input(self, name: str, port: str) -> Signal:
-        shape, quantized, grid = self._shape(name), self.graph.tensors[name].quantized, self._input_grid(name)
+        shape, quantized, grid = self.graph.call_shape(name), self.graph.tensors[name].quantized, self._input_grid(name)
         is_image = len(shape) > 2 and all(reader.op != "MatMul" for reader in self.graph.consumers(name))
         position = channels_last(shape) if is_image else in_rows(shape)
         wire = Wire(grid.dtype, grid.low, grid.high, position.size, port=port)

@@ -89,7 +89,9 @@ class Netlist:
         return f"u{len(self.units)}_"
 
     def add(self, unit: Unit, inputs: Sequence[Wire], outputs: Sequence[Wire]) -> list[Wire]:
-        self.units.append(replace(unit, busy="busy", resources=resources.estimate(unit.module, unit.parameters)))
+        # A window's ports wait for each other a little when neither is paced. The other units' cycles are exact.
+        slack, cost = 0.05 if unit.module == "ac_window" else 0.0, resources.estimate(unit.module, unit.parameters)
+        self.units.append(replace(unit, busy="busy", slack=slack, resources=cost))
         for prefix, wire in zip(_numbered("in", len(inputs)), inputs, strict=True):
             self._link(wire.port or f"{unit.name}_{prefix}", wire, End(unit.name, _pins(prefix)))
         prefixes = _numbered("out", len(outputs))

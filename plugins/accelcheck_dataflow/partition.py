@@ -31,7 +31,7 @@ def partition(graph: Graph) -> Partition:
     nodes = graph.between(list(first.values()), outputs)
     head = graph.between(graph.inputs, list(first.values()))
     for node in head + nodes:
-        varying = [name for name in node.inputs if name in graph.tensors]
+        varying = graph.varying(node)
         on_floats = node in head or not any(graph.between(first, [name]) or name in first for name in varying)
         if (
             node.op in ("MatMul", "Conv")

@@ -55,6 +55,12 @@ def _clip(node: Node, signal: Signal, low: Array | None = None, high: Array | No
     return replace(result, quantizer=signal.quantizer or node.name)
 
 
+def _divide(node: Node, signal: Signal, divisor: Array) -> Signal:
+    if not np.all(divisor):
+        raise Unsupported("it divides by zero")
+    return signal.scaled(np.divide, divisor)
+
+
 def _leaky_relu(node: Node, signal: Signal, slope: Array | None = None) -> Signal:
     slope = np.asarray(node.attributes.get("alpha", 0.01)) if slope is None else slope
     if np.any(slope < 0):
@@ -110,7 +116,7 @@ _RULES: dict[str, Callable[..., Signal]] = {
     "Add": lambda node, signal, amount: _shift(signal, amount),
     "Sub": lambda node, signal, amount: _shift(signal, -amount.astype(np.float64)),
     "Mul": lambda node, signal, factor: signal.scaled(np.multiply, factor),
-    "Div": lambda node, signal, divisor: signal.scaled(np.divide, divisor),
+    "Div": _divide,
     "Neg": lambda node, signal: signal.scaled(np.multiply, -np.ones(())),
     "Relu": lambda node, signal: _clip(node, signal, np.zeros(())),
     "Max": _clip,

@@ -52,7 +52,6 @@ def multiply(
     wire = (as_integers if has_zeros else with_lanes)(net, wire, lanes, name)
     if shape:
         wire = window(net, name, wire, shape, len(words))
-    config = {key: config[key] for key in sorted(config)}
     return _unit(net, Unit(name, "ac_mvu", config=config), wire, words, weight_type, (pe, simd), depthwise, (low, high))
 
 

@@ -21,20 +21,22 @@ def hardware_estimates(graph: StreamGraph, target: Target | None) -> tuple[dict[
         metrics["buffer_bits"] = buffers
     if not any(unit.resources for unit in graph.units):
         return metrics, []
+    parts = {unit.name: unit.resources for unit in graph.units}
+    parts |= {link.fifo: fifo_resources(link) for link in graph.inner}
     totals: Counter[str] = Counter()
-    for part in [unit.resources for unit in graph.units] + [fifo_resources(link) for link in graph.inner]:
+    for part in parts.values():
         totals.update(part)
     metrics |= {f"estimated_{kind}": count for kind, count in totals.items()}
-    return metrics, [_capacity_check(graph, totals, target)] if target and target.capacity else []
+    return metrics, [_capacity_check(parts, totals, target)] if target and target.capacity else []
 
 
-def _capacity_check(graph: StreamGraph, totals: Mapping[str, int], target: Target) -> Check:
+def _capacity_check(parts: Mapping[str, Mapping[str, int]], totals: Mapping[str, int], target: Target) -> Check:
     kinds = [kind for kind in target.capacity if kind in totals]
     text = ", ".join(f"{totals[kind]:,} of {target.capacity[kind]:,} {kind}" for kind in kinds)
     over = [kind for kind in kinds if totals[kind] > target.capacity[kind]]
     for kind in over:
-        largest = max(graph.units, key=lambda unit: unit.resources.get(kind, 0))
-        text += f". Too many {kind} for {target.name}; {largest.name} takes {largest.resources.get(kind, 0):,}"
+        largest = max(parts, key=lambda name: parts[name].get(kind, 0))
+        text += f". Too many {kind} for {target.name}; {largest} takes {parts[largest][kind]:,}"
     return Check.of("resources", not over, "estimated", text)
 
 

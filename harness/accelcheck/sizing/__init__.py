@@ -29,12 +29,12 @@ def sized(graph: StreamGraph, method: str | None, config: Config, bench: Bench) 
     engine = bench.engine if method == "largefifo_rtlsim" else "native"
     with bench.stopwatch.stage("sim_build"):
         trials = Trials(graph, bench.new_folder("sizing"), engine, fixed)
-    bench.details["fifo_sizing"] = notes = {"method": method}
     try:
         depths = METHODS[method](trials)
     except Broken as error:
         # No depth can mend this design. Its run will show why, with waves.
-        notes["problem"] = str(error)
-        log.warning("FIFOs were not sized: %s", error)
-        depths = dict.fromkeys(graph.depths, 2)
+        trials.problem, depths = str(error), dict.fromkeys(graph.depths, 2)
+    bench.details["fifo_sizing"] = {"method": method} | ({"problem": trials.problem} if trials.problem else {})
+    if trials.problem:
+        log.warning("sizing FIFOs: %s", trials.problem)
     return graph.with_depths({**depths, **fixed})

@@ -23,5 +23,6 @@ def largefifo_rtlsim(trials: Trials) -> Depths:
     for doubling in range(1, _DOUBLINGS + 1):
         earlier, found = found, peaks(trials, frames << doubling)
         if found == earlier:
-            break
+            return found
+    trials.problem = f"some FIFOs were still filling after {frames << _DOUBLINGS:,} frames"
     return found

@@ -11,18 +11,15 @@ KEPT_RATE = 0.99
 _ATTEMPTS = 3
 
 
-def shallower(depth: int) -> int:
-    """The next depth down. A FIFO of one beat runs at half rate, so after two comes a wire."""
-    return depth - 1 if depth > 2 else 0
-
-
 class _Search:
     def __init__(self, trials: Trials, frames: int) -> None:
         self.trials, self.pace = trials, trials.unbounded
         self.limit = self.pace.interval / KEPT_RATE
-        # Shallow FIFOs may add to the latency, which is allowed. A deadlock shows as a missed deadline.
-        deadline = 3 * self.pace.latency + math.ceil(2 * frames * self.limit) + 256
-        self.plan = replace(trials.plan(frames), deadline=deadline)
+        # Shallow FIFOs may add to the latency, which is allowed. A trial that takes much longer is cut short.
+        patience = 3 * max(self.pace.latency, math.ceil(self.limit)) + 256
+        self.plan = replace(
+            trials.plan(frames), patience=patience, deadline=patience + math.ceil(2 * frames * self.limit)
+        )
         self.known: dict[tuple[int, ...], float] = {}
 
     def interval(self, depths: Depths) -> float:
@@ -36,7 +33,10 @@ class _Search:
         return self.interval(depths) <= self.limit
 
     def least(self, depths: Depths, fifo: str) -> int:
-        """The least depth above 0 that holds. The interval falls about linearly with depth, which guides the search."""
+        """The least depth from 2 up that holds: one beat runs at half rate, and is left for `descend` to try.
+
+        The interval falls about linearly with depth, which guides the search.
+        """
         good, failures = depths[fifo], [(1, math.inf)]
         guessed = False
         while good - failures[-1][0] > 1:
@@ -68,8 +68,8 @@ class _Search:
         depths = dict(start)
         self.shrink(depths, fifos)
         # A FIFO that became a wire shortens a path, which can let an earlier one shrink further.
-        while loose := [x for x in fifos if depths[x] and self.holds(depths | {x: shallower(depths[x])})]:
-            depths[loose[0]] = shallower(depths[loose[0]])
+        while loose := [x for x in fifos if depths[x] and self.holds(depths | {x: depths[x] - 1})]:
+            depths[loose[0]] -= 1
             for fifo in loose:
                 self.shrink(depths, [fifo])
         return depths
@@ -83,9 +83,8 @@ def minimal(trials: Trials) -> Depths:
     # Slack costs least where the fewest bits pass in a frame, so the costliest links shrink first.
     links = sorted(trials.graph.inner, key=lambda link: -link.stream.elements * link.stream.dtype.bits)
     fifos = [link.fifo for link in links if link.fifo not in trials.fixed]
-    start = {name: max(2, 2 * peak) for name, peak in peaks(trials, frames_to_fill(trials)).items()} | dict(
-        trials.fixed
-    )
+    start = {name: max(2, 2 * peak) for name, peak in peaks(trials, frames_to_fill(trials)).items()}
+    start |= trials.fixed
     frames = trials.frames
     for _ in range(_ATTEMPTS):
         search = _Search(trials, frames)
@@ -96,4 +95,5 @@ def minimal(trials: Trials) -> Depths:
         frames = 2 * max(frames, frames_to_fill(trials))
         if _Search(trials, frames).confirms(depths):
             return depths
+    trials.problem = f"no depths were found that keep {KEPT_RATE:.0%} of the rate, so these are largefifo_rtlsim's"
     return largefifo_rtlsim(trials)

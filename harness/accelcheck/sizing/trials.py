@@ -41,6 +41,8 @@ class Trials:
         self.frames = max(3, min(64, _SHORT_RUN // (graph.cycles or _SHORT_RUN)))
         """Enough for a rate."""
         self.deep = dict.fromkeys(graph.depths, MAX_DEPTH)
+        self.problem = ""
+        """Where a method could not keep its promise, it says so here."""
         self._loaded = 0
 
     def plan(self, frames: int) -> Plan:

@@ -30,8 +30,11 @@ class Config:
                 for fifo, depth in self._port_depths(graph, name, entry):
                     depths[fifo] = max(depth, depths.get(fifo, 0))
         for name, entry in self.fifos.items():
-            if name == "Defaults" and "depth" in entry:
-                depths = dict.fromkeys(graph.depths, self._depth(name, default_value(entry["depth"]))) | depths
+            if name == "Defaults":
+                for key in entry.keys() & set(_PORT_DEPTHS):
+                    raise BadInput(f"{self.origin}: Defaults: {key} belongs to a node; the default is `depth`")
+                for depth in default_values("depth", entry.get("depth", []), "StreamingFIFO"):
+                    depths = dict.fromkeys(graph.depths, self._depth(name, depth)) | depths
             elif "depth" in entry:
                 if name not in graph.depths:
                     raise BadInput(f"{self.origin}: {unknown('FIFO', name, graph.depths)}")
@@ -43,9 +46,10 @@ class Config:
             raise BadInput(f"{self.origin}: {unknown('node', name, units)}")
         found = []
         for key, end in zip(_PORT_DEPTHS, ("sink", "source"), strict=True):
-            links = [link for link in graph.links if getattr(link, end) and getattr(link, end).unit == name]
-            if not isinstance(listed := entry.get(key, []), list):
-                raise BadInput(f"{self.origin}: {name}: {key} must be a list of depths")
+            ports = {at.pins.data: link for link in graph.links if (at := getattr(link, end)) and at.unit == name}
+            links = [ports[port] for port in sorted(ports)]
+            if not isinstance(listed := entry.get(key, []), list) or len(listed) > len(links):
+                raise BadInput(f"{self.origin}: {name}: {key} must be a list, with a depth for each of its ports")
             pairs = zip(links, listed, strict=False)
             found += [(link.fifo, self._depth(name, depth)) for link, depth in pairs if link.source and link.sink]
         return found
@@ -56,9 +60,15 @@ class Config:
         return int(depth)
 
 
-def default_value(setting: Any) -> Any:
-    """FINN writes a default as [value, the operator types that it applies to]."""
-    return setting[0] if isinstance(setting, list) and setting else setting
+def default_values(key: str, setting: Any, kind: str) -> list[Any]:
+    """The default for this kind of node, if any. FINN writes values, each followed by the kinds that it is for."""
+    if not isinstance(setting, list):
+        return [setting]
+    kinds = [each if isinstance(each, list) else [each] for each in setting[1::2]]
+    if len(setting) % 2 or not all(isinstance(name, str) for names in kinds for name in names):
+        raise BadInput(f'Defaults: {key} is one value, or pairs such as [4, ["MVAU"]], not {setting!r}')
+    pairs = zip(setting[::2], kinds, strict=True)
+    return [value for value, names in pairs if any(name == "all" or name.startswith(kind) for name in names)][-1:]
 
 
 def read_config(source: ConfigSource | None) -> Config:
