@@ -45,6 +45,8 @@ nightly: setup-all
 	$(BIN)/accelcheck nightly examples/nightly.toml
 	$(BIN)/pytest -n auto suites/test_operators.py --target cpu --backend iree,openvino --require iree,openvino
 	$(BIN)/pytest -n auto suites/test_finn_layers.py --target pynq,vck190 --backend finn -m "slow or not slow"
+	$(BIN)/python benchmarks/mutation.py
+	$(BIN)/python benchmarks/false_alarms.py
 
 # The figures of docs/performance.md.
 benchmarks: setup

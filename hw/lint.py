@@ -8,7 +8,8 @@ from accelcheck import tools
 
 HW = Path(__file__).parent
 # Testbench code is not logic: it counts with blocking assignments, and starts from initial values.
-_WAIVED = {"lib": [], "tb": ["-Wno-BLKSEQ", "-Wno-PROCASSINIT", "-Wno-UNUSEDSIGNAL", "-Wno-UNUSEDPARAM"]}
+_NOT_LOGIC = ["-Wno-BLKSEQ", "-Wno-PROCASSINIT", "-Wno-UNUSEDSIGNAL", "-Wno-UNUSEDPARAM"]
+_WAIVED = {"lib": [], "tb": _NOT_LOGIC, "mutation": _NOT_LOGIC}
 
 if __name__ == "__main__":
     lint = [str(tools.find("verilator").path), "--lint-only", "--quiet", "-Wall"]

@@ -55,6 +55,7 @@ def directed(
                 (chain.back(frame[None], sums.box, box)[0] for frame in frames)
                 for frames in (sums.beside_thresholds(within, most), sums.extremes())
             )
-            yield from in_turn(extremes, beside, plain)
+            yield from itertools.islice(extremes, 2)
+            yield from in_turn(plain, beside, extremes)
             return
     yield from plain

@@ -49,15 +49,12 @@ class _Head:
         return self.first - steps * self.step, self.last + steps * self.step
 
     def beside_steps(self) -> Iterator[Array]:
-        """On and beside rounding ties. Where a layer mixes them, a frame can afford few that may round either way."""
-        graph, index = self.chain.graph, np.arange(len(self.step))
-        is_mixed = bool(graph.consumers(self.chain.end)) and any(
-            node.op in ("MatMul", "Conv") or "Pool" in node.op for node in graph.nodes
-        )
+        """On and beside rounding ties. Unless an output shows how each one went, a frame can afford only a few."""
+        index, is_shown = np.arange(len(self.step)), self.chain.end in self.chain.graph.outputs
         for parity in (0, 1):
             is_short = index % 2 == parity
             frame = np.where(is_short, self.short - self.step / 64, self.passing + self.step / 64)
-            exact = self.rng.choice(index, 2) if is_mixed else index
+            exact = index if is_shown else self.rng.choice(index, 2)
             frame[exact] = np.where(is_short, self.short, self.passing)[exact]
             yield frame
 
@@ -91,7 +88,8 @@ class _Input:
         chain, middles = self.head.chain, Box.around(self.head.reach(0.5), None)
         codes = ranges.box(chain.end)
         aimed = directed(ranges, chain.end, self.nodes, most, self.rng)
-        return in_turn((chain.back(frame[None], codes, middles)[0] for frame in aimed), self.head.beside_steps())
+        floats = (chain.back(frame[None], codes, middles)[0] for frame in aimed)
+        return itertools.chain(itertools.islice(floats, 3), in_turn(self.head.beside_steps(), floats))
 
 
 def random_frames(graph: Graph, ports: Sequence[Port], count: int, rng: np.random.Generator) -> Frames:
