@@ -6,6 +6,7 @@ module ac_control (
     input  logic [63:0] drain,     // cycles to wait at the end, for beats that should not come
     input  logic [63:0] deadline,  // 0 for none
     input  logic [63:0] progress,  // grows with each beat that is expected
+    input  logic [63:0] stirring,  // grows with each beat inside a unit, where none knows how many to expect
     input  logic        complete,
     output logic [63:0] cycle = -64'd16,
     output logic        running = 1'b0,
@@ -13,6 +14,7 @@ module ac_control (
     output logic        done = 1'b0
 );
     localparam int FINISHED = 1, HUNG = 2, LATE = 3;
+    localparam logic [63:0] MOST_WAITS = 32;  // so that a design which spins inside still ends
 
 `ifdef VERILATOR
     localparam int HEARTBEAT_BITS = 15;
@@ -29,7 +31,7 @@ module ac_control (
     localparam int HEARTBEAT_BITS = 6;
 `endif
 
-    logic [63:0] seen = '0, moved_at = '0;
+    logic [63:0] seen = '0, moved_at = '0, stirred = '0, stirred_at = '0;
     int ending = 0;
     int heartbeat;
     initial heartbeat = $fopen("heartbeat.txt", "w");
@@ -44,8 +46,13 @@ module ac_control (
                 seen = progress;
                 moved_at = cycle;
             end
+            if (stirring != stirred) begin
+                stirred = stirring;
+                stirred_at = cycle;
+            end
             if (complete) ending = cycle - moved_at >= drain ? FINISHED : 0;
-            else if (cycle - moved_at >= patience) ending = HUNG;
+            else if (cycle - moved_at >= patience && cycle - stirred_at >= patience) ending = HUNG;
+            else if ((cycle - moved_at) / MOST_WAITS >= patience) ending = HUNG;
             else if (deadline != 0 && cycle >= deadline) ending = LATE;
             done <= ending != 0;
             if (cycle[HEARTBEAT_BITS-1:0] == 0) begin

@@ -121,4 +121,6 @@ def hang(outcome: Outcome) -> Finding | None:
         f"hung after {len(outcome.completions)} of {outcome.plan.frames} frames; "
         f"no beat has moved for {outcome.cycles - outcome.moved_at:,} cycles. {_culprit(hops)}"
     )
+    if len(outcome.testbench.graph.units) == 1 and not outcome.completions and "Blocked loop" not in text:
+        text = f"{text.strip()} If the design is only slow, raise its `patience`."
     return Finding(outcome.moved_at, f"{text.strip()}\n{table(('stream', 'state', 'beats', 'of'), rows)}")

@@ -15,7 +15,7 @@ from accelcheck.rtl.edges import edge_bundles, stream_of
 from accelcheck.rtl.elaborate import Parameters, elaborate
 from accelcheck.rtl.layout import files_of
 from accelcheck.rtl.naming import Bundle
-from accelcheck.rtl.netlist import Netlist, Node, Port, child, items, number, source_name
+from accelcheck.rtl.netlist import Netlist, Node, Port, child, number, source_name
 from accelcheck.rtl.probes import look_inside
 from accelcheck.rtl.schema import DesignKeys, about
 from accelcheck.rtl.sources import gather
@@ -65,7 +65,7 @@ def load_design(
         links.append(Link(bundle.name, stream, *((None, end) if bundle.is_input else (end, None))))
     graph = replace(
         files_of(path, keys, sources, netlist),
-        units=(Unit(name, name, parameters, tuple(clocks), resets, ties, cycles, latency),),
+        units=(Unit(name, name, parameters, tuple(clocks), resets, ties, cycles=cycles, latency=latency),),
         links=tuple(with_tensors(path, links, keys.streams, model) if model else _bare(path, links, keys)),
         probes=_chosen(path, keys, inside.probes),
         clock_ns=keys.clock_ns or (target.clock_ns if target else None),
@@ -88,10 +88,6 @@ def _refuse_misread(path: Path, netlist: Netlist, top: Node, parameters: Paramet
         with about(path, "parameters", name):
             if is_number and netlist.width(declared[name]["dtypep"]):
                 raise BadInput(f"{value!r} would be passed as text; write a number without quotes, such as 4 or 0xff")
-    with about(path, "top"):
-        for _, node in items(top):
-            if node.get("varType") == "IFACEREF" and not node.get("verilogName", "").endswith("__Viftop"):
-                raise BadInput(f"the port {node['name']} is an interface; wrap the design in a module with plain ports")
 
 
 def _count(parameters: dict[str, Node], given: int | str) -> int:

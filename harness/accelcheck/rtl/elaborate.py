@@ -32,7 +32,8 @@ def _run(sources: Sources, top: str | None, parameters: Parameters) -> Netlist:
         finished = process.run([*command, *sources.files], limit=verilator.BUILD_SECONDS, cwd=sources.folder)
         if finished.status != 0:
             if errors := verilator.first_errors(finished.output):
-                raise Placed(f"the RTL does not compile:\n{errors}")
+                hint = "\nWrap the design in a module with plain ports." * ("port on top level" in errors)
+                raise Placed(f"the RTL does not compile:\n{errors}{hint}")
             raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")
         for line in (line for line in finished.output.splitlines() if line.startswith("%Warning-MODDUP")):
             log.warning("%s; the first is used", line.partition(" ")[2])

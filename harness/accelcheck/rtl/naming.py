@@ -1,4 +1,4 @@
-"""Groups ports into streams by their names: `s_axis_tdata`, `in0_V_TVALID`, `io_in_bits`, `ready_o`, `i_last`."""
+"""Groups ports into streams by their names: `s_axis_tdata`, `in0_V_TVALID`, `io_in_bits`, `ready_o`, `ivld`."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ _SPELLINGS = {
     "keep": ("tkeep", "keep"),
     **{role: (f"t{role}",) for role in ("strb", "user", "id", "dest")},
 }
-_ROLES = {word: role for role, words in _SPELLINGS.items() for word in words}
+_ROLES = {mark + word: role for role, words in _SPELLINGS.items() for word in words for mark in ("", "i", "o")}
 _MARKS = ("i", "o", "in", "out")
 
 

@@ -133,6 +133,8 @@ def _cocotb_environment(top: str) -> dict[str, str]:
         "COCOTB_TEST_MODULES": "accelcheck.sim.cocotb_driver",
         "COCOTB_TEST_FILTER": "",
         "COCOTB_TESTCASE": "",
+        # Rewriting loads every pytest plugin, in each pass.
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
         "COCOTB_RESULTS_FILE": "results.xml",
         "COCOTB_ANSI_OUTPUT": "0",
     }

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from accelcheck import process
-from accelcheck.errors import BadInput, CheckFailed, choose
+from accelcheck.errors import BadInput, choose
 from accelcheck.result import Check, Status
 from accelcheck.sim import engines
 from accelcheck.sim.outcome import design_stop
@@ -82,6 +82,7 @@ def run_tests(
         "PYTHONPATH": os.pathsep.join([str(module.parent.absolute()), program.environment["PYTHONPATH"]]),
         "COCOTB_TEST_MODULES": module.stem,
         "COCOTB_TEST_FILTER": only,
+        "COCOTB_REWRITE_ASSERTION_FILES": os.environ.get("COCOTB_REWRITE_ASSERTION_FILES", module.name),
         "COCOTB_RANDOM_SEED": str(bench.seed),
     }
     tracing = ["--trace", "--trace-file", "waves.fst"] * (bench.waves and engine != engines.ICARUS)
@@ -94,6 +95,13 @@ def run_tests(
         bench.files["waves"] = folder / "waves.fst"
     verdicts = _verdicts(folder / environment["COCOTB_RESULTS_FILE"])
     return bench.record(_judged(verdicts, finished)), verdicts
+
+
+def _report(verdict: Verdict) -> None:
+    if verdict.status == "skipped":
+        pytest.skip("skipped by cocotb")
+    if verdict.status == "failed":
+        pytest.fail(verdict.message, pytrace=False)
 
 
 @dataclass(frozen=True)
@@ -112,10 +120,7 @@ class CocotbRunner:
         check, verdicts = run_tests(build, self.folder / module, only, engine, seconds)
         for verdict in verdicts:
             with self.subtests.test(verdict.name):
-                if verdict.status == "skipped":
-                    pytest.skip("skipped by cocotb")
-                if verdict.status == "failed":
-                    raise CheckFailed(verdict.message)
+                _report(verdict)
         if check.status == "failed":
             print(build.bench.files["cocotb log"].read_text(encoding="utf-8"))
         build.bench.assert_passed([check])
