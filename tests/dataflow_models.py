@@ -10,6 +10,7 @@ from accelcheck.models.frames import random_values
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.writer import Writer
 from accelcheck.operators import Window
+from accelcheck.sizing.trials import Trials, steady_interval
 
 ROUNDING_MODES = ("ROUND", "CEIL", "FLOOR", "UP", "DOWN", "HALF_UP", "HALF_DOWN")
 
@@ -22,6 +23,15 @@ def depths(depth):
 def compiled(model, config=None, **options):
     """With wires for FIFOs unless a config is given, which needs no simulator."""
     return Bench("pynq").compile(model, config=depths(0) if config is None else config, **options)
+
+
+def trials_of(build):
+    return Trials(build.graph, build.bench.new_folder("trials"), "native", {})
+
+
+def interval_at(trials, found, frames=40):
+    outcome = trials.run(found, trials.plan(frames))
+    return steady_interval(outcome.completions) if outcome.ending == "finished" else np.inf
 
 
 class Sketch(Writer):

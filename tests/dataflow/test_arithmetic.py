@@ -1,6 +1,7 @@
 """Arithmetic that compilers get wrong, through the RTL. The cases are parts of one design, so they share a build."""
 
 import numpy as np
+
 from dataflow_models import ROUNDING_MODES, assert_cases
 
 FRAMES = 256

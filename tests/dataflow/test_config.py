@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from dataflow_models import Sketch, compiled, depths
 
 import accelcheck
 from accelcheck import BadInput
+from dataflow_models import Sketch, compiled, depths
 
 TFC = accelcheck.load("tfc-w2a2")
 

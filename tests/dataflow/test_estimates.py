@@ -1,10 +1,10 @@
 """Estimates of latency and resources, and the limits that they are held to."""
 
 import pytest
-from dataflow_models import compiled, depths
 
 from accelcheck import CheckFailed
 from accelcheck.streams.reports import estimate_report
+from dataflow_models import compiled, depths
 
 
 @pytest.mark.parametrize("fps", [2_000, 10_000, 100_000, 1_000_000])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from dataflow_models import Sketch, assert_all_in_hardware, compiled, depths
 
 

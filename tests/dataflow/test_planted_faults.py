@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
-from dataflow_models import Sketch, compiled, depths
 
 from accelcheck import CheckFailed
 from accelcheck.checks.estimates import hardware_estimates
+from dataflow_models import Sketch, compiled, depths
 
 
 @pytest.fixture(scope="module")

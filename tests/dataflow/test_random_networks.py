@@ -3,10 +3,12 @@
 import os
 
 import pytest
-from dataflow_models import RandomNetwork, depths
 
 from accelcheck import Bench
+from accelcheck.sizing import METHODS
+from accelcheck.sizing.minimal import KEPT_RATE
 from accelcheck_dataflow.folding import Folding, divisors
+from dataflow_models import RandomNetwork, compiled, depths, interval_at, trials_of
 
 SEEDS = range(int(os.environ.get("ACCELCHECK_RANDOM_NETWORKS", "3")))
 ON_IMAGES = ["plain", "grouped", "depthwise", "max_pool", "average_pool", "pad", "trunc", "residual", "concat"]
@@ -52,3 +54,12 @@ def test_exact_and_as_estimated(monkeypatch, seed):
         # A window with a long stride takes in more beats than it works on.
         skips = unit.module == "ac_window" and node["measured_cycles"] < unit.cycles
         assert skips or node["measured_cycles"] == pytest.approx(unit.cycles, rel=0.01), unit.name
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_sizing_method_keeps_the_rate(monkeypatch, seed):
+    network, model = random_network(seed)
+    fold_at_random(monkeypatch, network)
+    trials = trials_of(compiled(model))
+    for name, method in METHODS.items():
+        assert interval_at(trials, method(trials), frames=400) <= trials.graph.cycles / KEPT_RATE, name

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dataflow_models import compiled, depths
 
 import accelcheck
 from accelcheck.zoo.mnist import digits
+from dataflow_models import compiled, depths
 
 DATA = Path(__file__).with_name("data")
 

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from dataflow_models import Sketch, compiled, depths
 
 from accelcheck import Bench, CheckFailed
 from accelcheck.sizing import METHODS
 from accelcheck.sizing.minimal import KEPT_RATE
-from accelcheck.sizing.trials import Trials, steady_interval
+from dataflow_models import Sketch, compiled, depths, interval_at, trials_of
 
 RNG = np.random.default_rng(0)
 CHAIN_FOLDING = {"MatMul_1": {"PE": 1, "SIMD": 2}, "Quant_2": {"PE": 1}, "MatMul_4": {"PE": 2, "SIMD": 1}}
@@ -34,15 +33,6 @@ def skip():
 @pytest.fixture(params=["chain", "skip"])
 def design(request):
     return request.getfixturevalue(request.param), CHAIN_FOLDING if request.param == "chain" else {}
-
-
-def trials_of(build):
-    return Trials(build.graph, build.bench.new_folder("trials"), "native", {})
-
-
-def interval_at(trials, depths):
-    outcome = trials.run(depths, trials.plan(40))
-    return steady_interval(outcome.completions) if outcome.ending == "finished" else np.inf
 
 
 def with_depth(build, fifo, depth):
@@ -113,5 +103,4 @@ def test_minimal_needs_at_most_half_the_bits_of_largefifo_rtlsim(model, fps):
     few, many = (build.graph.with_depths(METHODS[name](trials)) for name in ("minimal", "largefifo_rtlsim"))
     assert 0 < 2 * few.fifo_bits <= many.fifo_bits
     for link in (link for link in few.inner if link.depth):
-        outcome = trials.run(few.depths | {link.fifo: link.depth - 1}, trials.plan(4))
-        assert outcome.ending != "finished" or steady_interval(outcome.completions) > few.cycles / KEPT_RATE, link.fifo
+        assert interval_at(trials, few.depths | {link.fifo: link.depth - 1}, 4) > few.cycles / KEPT_RATE, link.fifo

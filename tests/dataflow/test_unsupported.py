@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+
 from dataflow_models import Sketch
 
 ONES = np.ones((4, 4))

@@ -1,6 +1,7 @@
 """Pools and convolutions whose shapes or signs trip compilers, through the RTL. They share one build."""
 
 import numpy as np
+
 from dataflow_models import assert_cases
 
 

@@ -21,17 +21,24 @@ def characterize(trials: Trials) -> Depths:
     period = math.ceil(max(steady_interval(ends.tolist()) for ends in frame_ends))
     paced = trials.run_deep(plan, cut=1, period=period, cut_period=period)
     patterns = {link: (paced.times(link), paced.times(link, after_fifo=True)) for link in graph.inner}
-    # Each node starts as early as it can without ever reading a beat that has not been written.
+    # Each node starts as early as it can without ever being offered a beat that has not been written.
     starts = dict.fromkeys((unit.name for unit in graph.units), 0)
     for unit in graph.units:
         for link, (writes, reads) in patterns.items():
             if link.source and link.sink and link.sink.unit == unit.name:
-                starts[unit.name] = max(starts[unit.name], starts[link.source.unit] + int((writes - reads).max()) + 1)
+                lag = int((writes - _offers(link, reads, period)).max()) + 1
+                starts[unit.name] = max(starts[unit.name], starts[link.source.unit] + lag)
     return {
         link.fifo: _room(link, writes + starts[link.source.unit], reads + starts[link.sink.unit], period)
         for link, (writes, reads) in patterns.items()
         if link.source and link.sink
     }
+
+
+def _offers(link: Link, reads: Times, period: int) -> Times:
+    """When each beat was first there. A node may work on a beat before it takes it, as one that splits beats does."""
+    due = -(-np.arange(len(reads)) * period // link.stream.beats)
+    return np.maximum(due, np.append(0, reads[:-1] + 1))
 
 
 def _room(link: Link, writes: Times, reads: Times, period: int) -> int:
