@@ -1,6 +1,7 @@
 """The FIFO bits of each sizing method, and the CPU time of `minimal` beside largefifo_rtlsim under a Python driver.
 
-The peer's time is its build, plus the cycles that largefifo_rtlsim simulates at the rate measured on 30,000 cycles.
+Both times include a build. The peer's is extrapolated: the cycles that largefifo_rtlsim simulates, at the rate that its
+driver reaches over 30,000 cycles.
 
 python benchmarks/sizing.py [resnet-w2a2|cnv-w2a2 ...]
 """
@@ -49,5 +50,5 @@ def row(model):
 
 
 if __name__ == "__main__":
-    header = ("model", *SIZING_METHODS, "inner buffers", "minimal takes", "the peer takes", "speed")
+    header = ("model", *SIZING_METHODS, "inner buffers", "minimal takes", "the peer (extrapolated)", "speed")
     print(table(header, map(row, sys.argv[1:] or DESIGNS)))

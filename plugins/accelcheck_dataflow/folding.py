@@ -50,7 +50,9 @@ class Folding:
         given = self._given(name, kind, list(sizes))
         candidates = []
         for key, size in sizes.items():
-            if key in given and (type(given[key]) not in (int, float) or given[key] not in divisors(size)):
+            if key in given and type(given[key]) not in (int, float):
+                raise BadInput(f"{name}: {key} = {given[key]!r} is not a number")
+            if key in given and given[key] not in divisors(size):
                 raise BadInput(f"{name}: {key} = {given[key]!r} does not divide {size}; use one of {divisors(size)}")
             candidates.append([int(given[key])] if key in given else divisors(size))
         if given.keys() & sizes.keys():
