@@ -15,7 +15,7 @@ from accelcheck.errors import BadInput, unknown
 from accelcheck.figures import DEFAULT_MARGIN, Figures, changes
 from accelcheck.owned import write_atomically
 from accelcheck.result import Check, Evidence, Result
-from accelcheck.userfiles import Schema, read_json
+from accelcheck.userfiles import Schema, in_words, read_json
 
 FORMAT = 1
 
@@ -41,9 +41,7 @@ class Baseline(Schema):
         try:
             baseline = cls.model_validate(data)
         except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            cause = first.get("ctx", {}).get("error") or first["msg"]
-            raise BadInput(": ".join(map(str, [path, *first["loc"], cause]))) from None
+            raise BadInput(f"{path}: {in_words(error)}") from None
         known = {"default", *(name for case in baseline.cases.values() for name in case.metrics)}
         for name in baseline.margins.keys() - known if baseline.cases else ():
             raise BadInput(f"{path}: margins: {unknown('metric', name, known)}")

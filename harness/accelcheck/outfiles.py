@@ -10,7 +10,7 @@ import numpy as np
 
 from accelcheck.build import Build
 from accelcheck.errors import BadInput
-from accelcheck.models.base import Frames
+from accelcheck.models.frames import Frames, write_arrays
 from accelcheck.owned import OwnedFolder, write_atomically
 from accelcheck.result import Result
 from accelcheck.run import Run
@@ -87,4 +87,4 @@ class OutFolder:
         if len(frames) == 1:
             np.save(self.folder.claim(name), next(iter(frames.values())))
         else:
-            np.savez(self.folder.claim(name), allow_pickle=False, **frames)
+            write_arrays(self.folder.claim(name), frames)

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,23 +43,41 @@ def read_text(path: Path) -> str:
         raise BadInput(f"unable to read {path}: it is not UTF-8 text; save it as UTF-8") from None
 
 
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A merge can leave a key twice, and the later would win unseen."""
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
+    return table
+
+
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(read_text(path), object_pairs_hook=_once_each)
     except json.JSONDecodeError as error:
         raise BadInput(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+    except (RecursionError, ValueError) as error:
+        raise BadInput(f"{path}: not valid JSON: {error}") from None
 
 
 def read_toml(path: Path, schema: type[S]) -> S:
     try:
         return schema.model_validate(tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadInput(f"{path}: not valid TOML: {error}") from None
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        cause = first.get("ctx", {}).get("error")
-        keys = (*first["loc"], cause.key) if isinstance(cause, WrongKey) else first["loc"]
-        raise error_at(path, keys, str(cause or first["msg"])) from None
+        raise error_at(path, *_first_problem(error)) from None
+
+
+def _first_problem(error: pydantic.ValidationError) -> tuple[tuple[str | int, ...], str]:
+    first = error.errors()[0]
+    cause = first.get("ctx", {}).get("error")
+    return (*first["loc"], cause.key) if isinstance(cause, WrongKey) else first["loc"], str(cause or first["msg"])
+
+
+def in_words(error: pydantic.ValidationError) -> str:
+    """The first problem, after the keys that lead to it."""
+    keys, message = _first_problem(error)
+    return ": ".join([*map(str, keys), message])
 
 
 def error_at(path: Path, keys: tuple[str | int, ...], message: str) -> BadInput:

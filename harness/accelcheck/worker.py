@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -11,11 +10,11 @@ import time
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from accelcheck import worker_child
 from accelcheck.errors import AccelcheckError, BadInput, CompilerFailure, MissingTool, ToolError, Unsupported
-from accelcheck.process import Finished
+from accelcheck.process import Finished, Group
 
 _START_LIMIT = 300.0
 _KEPT_OUTPUT = 1 << 16
@@ -116,17 +115,9 @@ class _Child:
             self.channel, theirs = socket.socketpair()
             undo.enter_context(self.channel)
             with theirs:
-                self.process = subprocess.Popen(
-                    [*command, str(theirs.fileno())],
-                    env={**os.environ, **env},
-                    stdin=subprocess.PIPE,
-                    stdout=self.log,
-                    stderr=self.log,
-                    pass_fds=[theirs.fileno()],
-                    process_group=0,
-                )
-            undo.pop_all()
-        self.stop = weakref.finalize(self, _stop, self.process, self.channel, self.log)
+                group = undo.enter_context(contextlib.closing(Group()))
+                self.process = group.start([*command, str(theirs.fileno())], self.log, env, pass_fds=[theirs.fileno()])
+            self.stop = weakref.finalize(self, undo.pop_all().close)
 
     def exchange(self, parts: list[bytes], limit: float) -> Any:
         deadline = time.monotonic() + limit
@@ -148,11 +139,3 @@ class _Child:
         self.log.truncate(0)
         self.log.seek(0)
         return text.decode(errors="replace")
-
-
-def _stop(process: subprocess.Popen[bytes], channel: socket.socket, log: IO[bytes]) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
-    channel.close()
-    log.close()

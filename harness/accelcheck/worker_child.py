@@ -59,14 +59,10 @@ def _serve(script: str, descriptor: int) -> None:
     import faulthandler
     import importlib.util
     import socket
-    import subprocess
     import traceback
 
     faulthandler.enable()
     os.set_inheritable(descriptor, False)
-    # The parent holds our stdin open. If it is killed while a compiler hangs here, this ends the whole group.
-    subprocess.Popen(["/bin/sh", "-c", "read line; kill -s KILL 0"])
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     channel = socket.socket(fileno=descriptor)
     spec = importlib.util.spec_from_file_location("worker_script", script)
     assert spec is not None

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import shutil
 import signal
@@ -17,6 +16,7 @@ import pytest
 
 from accelcheck.errors import AccelcheckError, BadInput, ToolError
 from accelcheck.owned import write_atomically
+from accelcheck.process import Group
 from accelcheck.progress import heartbeat, log
 from accelcheck.tables import printable
 from accelcheck.userfiles import read_toml
@@ -85,12 +85,10 @@ def _run_pytest(
         shares = re.findall(r"\[ *(\d+%)\]", _tail(log_file))
         return f"{shares[-1] if shares else '0%'} of the cases are done"
 
-    with log_file.open("wb") as output, heartbeat(progress, every=60):
+    with log_file.open("wb") as output, heartbeat(progress, every=60), contextlib.closing(Group()) as group:
         # A job that a shell put in the background ignores SIGINT, and its children would too.
         earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-        child = subprocess.Popen(
-            command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
-        )
+        child = group.start(command, output, cwd=cwd)
         try:
             return child.wait(budget)
         except subprocess.TimeoutExpired:
@@ -99,12 +97,9 @@ def _run_pytest(
             return "interrupted"
         finally:
             # An interrupt first, so that pytest stops its simulators, frees its boards and closes its files.
-            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired, KeyboardInterrupt):
-                os.killpg(child.pid, signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+                group.send(signal.SIGINT)
                 child.wait(_GRACE_SECONDS)
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
             signal.signal(signal.SIGINT, earlier)
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from accelcheck.errors import BadInput, Unsupported, choose
 from accelcheck.targets import Target
-from accelcheck.userfiles import Schema, read_text
+from accelcheck.userfiles import Schema, in_words, read_text
 
 _SIZES = {"u55": (32, 64, 128, 256), "u65": (256, 512), "u85": (128, 256, 512, 1024, 2048)}
 _CHOICES = {
@@ -95,6 +95,4 @@ def settings_of(target: Target, options: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(given)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        cause = first.get("ctx", {}).get("error") or f"{first['loc'][0]}: {first['msg']}"
-        raise BadInput(f"the settings for {target.name}: {cause}") from None
+        raise BadInput(f"the settings for {target.name}: {in_words(error)}") from None

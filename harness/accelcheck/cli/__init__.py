@@ -1,6 +1,7 @@
 """The `accelcheck` command."""
 
 import argparse
+import io
 import logging
 import signal
 import sys
@@ -10,6 +11,12 @@ from accelcheck import registry
 from accelcheck.cli import lab, mutate, reduce, verify
 from accelcheck.errors import AccelcheckError
 from accelcheck.progress import log
+from accelcheck.tables import printable
+
+
+def _stopped(reason: str, status: int) -> int:
+    print(printable(f"accelcheck: {reason}".expandtabs()), file=sys.stderr)
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,6 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     lab.add_commands(commands)
     registry.plugins().hook.accelcheck_commands(commands=commands)
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not cost the verdict.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -32,14 +42,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(options.run(options))
     except AccelcheckError as error:
-        print(f"accelcheck: {error}", file=sys.stderr)
-        return error.exit_status
-    except (OSError, MemoryError) as error:
-        print(f"accelcheck: {error or 'out of memory'}", file=sys.stderr)
-        return 3
+        return _stopped(str(error), error.exit_status)
+    except OSError as error:
+        return _stopped(str(error), 3)
+    except MemoryError as error:
+        return _stopped(f"out of memory. {error}".strip(), 3)
     except KeyboardInterrupt:
-        print("accelcheck: interrupted", file=sys.stderr)
-        return 130
+        return _stopped("interrupted", 130)
     finally:
         signal.signal(signal.SIGTERM, earlier)
         log.removeHandler(handler)

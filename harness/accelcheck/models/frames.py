@@ -46,15 +46,25 @@ def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
     try:
         if path.suffix.lower() == ".pb":
             return _read_tensor(path)
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            return dict(loaded)
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise BadInput(f"unable to read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, MemoryError):
+    except BadInput:
+        raise
+    except MemoryError as error:
+        raise BadInput(f"unable to read {path}: it does not fit in memory. {error}") from None
+    except Exception:  # zipfile, zlib and the parser of the header each have kinds of their own.
         raise BadInput(f"unable to read {path}: it is not a whole .npy or .npz file of numbers") from None
+
+
+def write_arrays(path: Path, arrays: Frames) -> None:
+    """An .npz file. np.savez would take a tensor named `file` or `allow_pickle` for its own argument."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def by_name(given: Any, names: Sequence[str], what: str) -> tuple[dict[str, NDArray[Any]], str]:
@@ -77,7 +87,8 @@ def by_name(given: Any, names: Sequence[str], what: str) -> tuple[dict[str, NDAr
         if name not in given:
             raise BadInput(f"{what}: there is no array named {name!r}")
         arrays[name] = array = np.asarray(given[name])
-        if array.dtype.kind not in "fiubV" or array.dtype.names:
+        # ml_dtypes' numbers are of the kind V. So are records, and the bare bytes that np.save makes of a bfloat16.
+        if array.dtype.kind not in "fiubV" or issubclass(array.dtype.type, np.void):
             raise BadInput(f"{what}: {name!r} holds {array.dtype}, not real numbers")
         if array.ndim == 0 or array.size == 0:
             raise BadInput(f"{what}: {name!r} has shape {array.shape}, which holds no frame")

@@ -9,6 +9,7 @@ import numpy as np
 
 from accelcheck.backend import Backend
 from accelcheck.models.calls import as_calls
+from accelcheck.models.frames import write_arrays
 from accelcheck.models.lowering import standard_model
 from accelcheck.owned import OwnedFolder
 from accelcheck.reduction.search import Reduced
@@ -29,12 +30,12 @@ def write_report(
     case, graph = reduced.case, reduced.case.model.graph
     expected = case.model.evaluate(case.frames)
     folder.claim("model.onnx").write_bytes(case.proto.SerializeToString())
-    np.savez(folder.claim("inputs.npz"), allow_pickle=False, **case.frames)
-    np.savez(folder.claim("expected.npz"), allow_pickle=False, **expected)
+    write_arrays(folder.claim("inputs.npz"), case.frames)
+    write_arrays(folder.claim("expected.npz"), expected)
     values: dict[str, Any] = {"verify": verify}
     if isinstance(backend, HasDriver) and reduced.failure.check in ("compile", "outputs"):
         folder.claim("standard.onnx").write_bytes(standard_model(case.model).SerializeToString())
-        np.savez(folder.claim("calls.npz"), allow_pickle=False, **case.calls, **as_calls(graph, expected))
+        write_arrays(folder.claim("calls.npz"), {**case.calls, **as_calls(graph, expected)})
         values = {
             "driver": backend.standalone_driver(),
             "options": {name: value for name, value in options.items() if name != "time_limit"},

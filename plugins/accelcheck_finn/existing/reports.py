@@ -9,7 +9,7 @@ import pydantic
 from accelcheck.checks.throughput import throughput_check
 from accelcheck.errors import BadInput
 from accelcheck.result import Check
-from accelcheck.userfiles import read_json
+from accelcheck.userfiles import in_words, read_json
 
 _Count = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 _T = TypeVar("_T")
@@ -55,8 +55,7 @@ def _read(path: Path, kind: type[_T], data: Any = None) -> _T:
     try:
         return pydantic.TypeAdapter(kind).validate_python(read_json(path) if data is None else data)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        raise BadInput(f"{path}: not FINN's report: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise BadInput(f"{path}: not FINN's report: {in_words(error)}") from None
 
 
 def read_reports(build: Path) -> Reports:
