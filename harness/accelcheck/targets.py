@@ -1,20 +1,24 @@
 """Targets: the devices that compilers compile for, described in TOML files."""
 
+import difflib
 import os
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo, field_validator
 
-from accelcheck.userfiles import Schema, read_toml
+from accelcheck.errors import BadInput, choose
+from accelcheck.userfiles import Schema, WrongKey, read_toml
+
+FPGA_RESOURCES = ("lut", "ff", "bram18", "uram", "dsp")
 
 
 class Target(Schema):
     name: str = ""
     description: str = ""
     aliases: tuple[str, ...] = ()
-    family: str
+    family: Annotated[str, AfterValidator(str.lower)]
     """The kind of device. Backends name the families that they compile for."""
     backend: str
     """The backend used when none is named."""
@@ -29,6 +33,27 @@ class Target(Schema):
     """Anything else that the family's backends need."""
     folder: Path | None = None
     """Of its file, to which paths in `settings` are relative."""
+
+    @field_validator("capacity")
+    @classmethod
+    def _known_resources(cls, capacity: dict[str, int], info: ValidationInfo) -> dict[str, int]:
+        """Under a name that nothing counts, a design of any size would fit."""
+        if info.data.get("family") != "fpga":
+            return capacity
+        spelled = {}
+        for name, count in capacity.items():
+            try:
+                spelled[choose("resource", name, FPGA_RESOURCES)] = count
+            except BadInput as error:
+                raise WrongKey(name, str(error)) from None
+        return spelled
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        """One of `settings`. Any plugin may have keys there, so only a near miss of this name is an error."""
+        if name not in self.settings:
+            for key in (key for key in self.settings if difflib.get_close_matches(key.lower(), [name], cutoff=0.85)):
+                raise BadInput(f"the settings for {self.name}: unknown key {key!r}. Did you mean {name!r}?")
+        return self.settings.get(name, default)
 
 
 class _TargetFile(Schema):

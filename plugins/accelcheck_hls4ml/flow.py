@@ -64,7 +64,10 @@ def compile_job(job: Job, version: str) -> Artifact:
 
 
 def _settings(job: Job) -> dict[str, Any]:
-    given = {**job.target.settings.get("hls4ml", {}), **job.options}
+    if not isinstance(table := job.target.setting("hls4ml", {}), dict):
+        raise BadInput(f"the settings for {job.target.name}: hls4ml is a table, not {table!r}")
+    kind = f"hls4ml setting of {job.target.name}"
+    given = {choose(kind, key, ("precision", "granularity")): value for key, value in table.items()} | dict(job.options)
     precision = str(given.get("precision", DEFAULT_PRECISION)).replace(" ", "")
     if not _PRECISION.fullmatch(precision):
         raise BadInput(f"precision is a type such as {DEFAULT_PRECISION} or fixed<24,8,RND,SAT>, not {precision!r}")

@@ -28,7 +28,7 @@ def measure(build: Build, prefix: str, figures: Mapping[str, float]) -> None:
 
 def margin_of(build: Build, default: float) -> float:
     target = build.bench.target
-    margin = target.settings.get("resource_margin", default) if target else default
+    margin = target.setting("resource_margin", default) if target else default
     if isinstance(margin, bool) or not isinstance(margin, int | float) or not margin >= 0:
         raise BadInput(f"the target's resource_margin is a share such as 0.5, not {margin!r}")
     return margin

@@ -89,7 +89,8 @@ def _judge(build: Build, design: Design, tool: str, made: Path, in_shell: bool) 
     verdicts.measure(build, prefix, utilization.used)
     # The estimate does not cover the shell.
     tool, estimates = (f"{tool}, with the shell,", {}) if in_shell else (tool, build.metrics)
-    capacity = utilization.available | design.target.capacity
+    # A target may allow less than the part has. One that claims more must not pass what Vivado could not place.
+    capacity = {kind: min(room, design.target.capacity.get(kind, room)) for kind, room in utilization.available.items()}
     resources = verdicts.resources_check(
         tool, utilization.used, capacity, estimates, verdicts.margin_of(build, _MARGIN)
     )
@@ -174,7 +175,7 @@ def _job(design: Design, graph: StreamGraph, bitstream: bool) -> str:
         lines.append(("clock_mhz", f"{1000 / design.clock_ns:.6g}"))
         lines += [("sender", str(word_bits(link))) for link in graph.inputs]
         lines += [("receiver", str(word_bits(link))) for link in graph.outputs]
-        if board_part := design.target.settings.get("board_part"):
+        if board_part := design.target.setting("board_part"):
             lines.append(("board_part", str(board_part)))
     for key, value in (line for line in lines if not line[1].isprintable()):
         raise BadInput(f"Vivado cannot take the {key} {value!r}")

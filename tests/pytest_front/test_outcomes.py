@@ -144,3 +144,26 @@ def test_a_case_with_subtests_is_one_result(project):
         """
     )
     project.runpytest().stdout.fnmatch_lines(["test_parts*  failed (outputs) *", "Evidence of 1 cases: 1 executed."])
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("wrong", "failed"), ("liveness", "failed"), ("slow", "skipped")])
+def test_a_tool_that_is_missing_later_hides_no_wrong_design(project, fault, outcome):
+    plant(double_w2a2=fault)
+    project.makepyfile(
+        test_suite="""
+        import accelcheck
+
+        def test_then_synthesize(accel):
+            run = accel.compile("double").run(frames=8)
+            raise accelcheck.MissingTool("yosys is not installed", "synthesis")
+            run.assert_passed()
+        """
+    )
+    project.runpytest().assert_outcomes(**{outcome: 1})
+
+
+def test_a_target_that_was_asked_for_and_got_no_case_is_pointed_out(project):
+    Path("lab.toml").write_text('[targets.bench]\nfamily = "toy"\nbackend = "toy"\nmarker = "vivado"')
+    project.makepyfile(test_suite="import pytest\n@pytest.mark.vivado\ndef test_it(accel): accel.compile('double')")
+    project.runpytest("--target=lab.toml,desk").stdout.fnmatch_lines(["WARNING: no case ran on desk.*"])
+    project.runpytest("--target=lab.toml").stdout.no_fnmatch_line("WARNING*")

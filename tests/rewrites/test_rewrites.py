@@ -104,6 +104,14 @@ def test_a_rewrite_that_breaks(rewrite, said):
         Rewriter()(pooled(2), rewrite)
 
 
+def test_an_operator_that_does_not_exist_fails_the_rewrite_and_does_not_skip_it():
+    def misspell(proto):
+        proto.graph.node[-1].op_type = "MaxPol"
+
+    with pytest.raises(CompilerFailure, match="has no operator 'MaxPol'"):
+        Rewriter()(pooled(2), misspell)
+
+
 def test_transformations_of_qonnx_here_and_in_a_child():
     pytest.importorskip("qonnx")
     from qonnx.core.modelwrapper import ModelWrapper

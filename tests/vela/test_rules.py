@@ -170,6 +170,7 @@ def test_a_tensor_passes_from_one_stream_to_the_next_unless_the_cpu_overwrites_i
 def test_a_stream_for_another_npu():
     assert not findings(program(), npu="ethos-u55-128")
     assert "the stream is for ethos-u55-128, not for ethos-u55-256" in findings(program(), npu="ethos-u55-256")[0]
+    assert "for U85, not ethos-u55-128" in findings(program(npu="u85-256"), npu="ethos-u55-128")[0]
     assert "different NPUs" in findings(program(), program(npu="u65-256"))[0]
 
 

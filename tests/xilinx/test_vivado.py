@@ -81,9 +81,10 @@ def test_a_run_that_stops_early_with_status_0_is_a_failed_run(lab):
         adders(Bench("pynq")).stage("vivado")
 
 
-def test_a_design_too_large_to_place_fails_resources(lab):
+@pytest.mark.parametrize("claimed", [53200, 532000])
+def test_a_design_too_large_to_place_fails_resources(lab, claimed):
     lab.vivado(luts=60000)
-    build = adders(Bench("pynq"))
+    build = adders(Bench(registry.target("pynq").model_copy(update={"capacity": {"lut": claimed}})))
     assert build.stage("vivado", bitstream=True).bit is None
     assert build.checks["timing"].status == "skipped"
     with pytest.raises(CheckFailed, match="Too many lut"):

@@ -12,10 +12,11 @@ import onnx
 from accelcheck.datatypes import DataType
 from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden import operators
-from accelcheck.golden.values import Quantized, Value, code_type, is_whole, real
+from accelcheck.golden.values import Quantized, Value, code_type, is_whole
 from accelcheck.models.graph import Graph, Tensor
 from accelcheck.models.node import Node
 from accelcheck.models.rowwise import is_rowwise
+from accelcheck.models.sizes import elements_asked_for
 from accelcheck.models.splitting import CHANNELS_LAST, Splitter
 
 MAX_ELEMENTS = 1 << 28
@@ -153,8 +154,11 @@ class _Importer:
             raise BadInput(f"{node} reads {missing!r}, which nothing computes")
         if domain in QONNX_DOMAINS and op in QONNX_OPS:
             return replace(node, op=QONNX_OPS[op])
+        if domain in ("", "ai.onnx") and not onnx.defs.has(op):
+            # Not Unsupported, which would skip the test of a rewrite that wrote it.
+            raise BadInput(f"{node}: ONNX {onnx.__version__} has no operator {op!r}")
         if domain not in ("", "ai.onnx", CHANNELS_LAST) or not onnx.defs.has(op):
-            raise Unsupported(f"{node}: the operator {op!r} of domain {domain or 'ai.onnx'!r} is not supported")
+            raise Unsupported(f"{node}: the operator {op!r} of domain {domain!r} is not supported")
         for reason in (reason for reason, ops in _REFUSED.items() if op in ops):
             raise Unsupported(f"{node} is not supported, because {reason}")
         shaping = node.inputs if op in _SHAPED_BY_VALUES else node.inputs[1:] if op in _SHAPED_BY_OPERANDS else ()
@@ -171,9 +175,9 @@ class _Importer:
             node = self._with_integer_weights(node)
         inputs = [self.values[name] if name else None for name in node.inputs]
         varies = node.op not in ("Shape", "Size") and any(name in self.dtypes for name in node.inputs)
-        if _elements_asked_for(node, inputs) > MAX_ELEMENTS:
-            raise BadInput(f"{node} makes a tensor of more than {MAX_ELEMENTS:,} elements")
+        _refuse_too_many(node, elements_asked_for(node, inputs))
         outputs = operators.apply(node, inputs)
+        _refuse_too_many(node, max((math.prod(value.shape) for value in outputs), default=0))
         floats = [dtype for name in node.inputs if name and (dtype := self._dtype(name)).kind == "f"]
         for name, value in zip(node.outputs, outputs, strict=True):
             dtype = np.dtype(np.float64) if isinstance(value, Quantized) else value.dtype
@@ -197,20 +201,9 @@ class _Importer:
         return replace(node, inputs=(node.inputs[0], self._constant(f"{name}/integers", exact)))
 
 
-def _elements_asked_for(node: Node, inputs: Sequence[Value | None]) -> float:
-    """For the operators with which a small file can ask for any amount of memory."""
-    arrays = [real(x) for x in inputs if x is not None] if node.op in ("ConstantOfShape", "Expand", "Tile") else []
-    if arrays:
-        return math.prod(arrays[-1].tolist()) * (arrays[0].size if node.op == "Tile" else 1)
-    shapes = [x.shape for x in inputs if x is not None]
-    if node.op in ("Add", "Sub", "Mul", "Div"):
-        return math.prod(np.broadcast_shapes(*shapes))
-    pads = real(inputs[1]).tolist() if node.op == "Pad" and inputs[1:] and inputs[1] is not None else None
-    if pads := pads or node.attributes.get("pads"):
-        count = len(pads) // 2
-        added = [0] * (len(shapes[0]) - count) + [a + b for a, b in zip(pads[:count], pads[count:], strict=True)]
-        return math.prod(size + more for size, more in zip(shapes[0], added, strict=False))
-    return 0
+def _refuse_too_many(node: Node, elements: float) -> None:
+    if elements > MAX_ELEMENTS:
+        raise BadInput(f"{node} makes a tensor of more than {MAX_ELEMENTS:,} elements")
 
 
 def _any_batch(node: Node) -> Node:

@@ -142,6 +142,8 @@ class Cases:
             bench = item.stash.get(BENCH, None)
             if self._may_skip(error, bench):
                 if bench:
+                    # A design that was found wrong stays so, though the test did not get as far as its assertion.
+                    bench.assert_passed(_unasserted_faults(bench))
                     bench.record(Check.skipped("outputs" if bench.checks else "compile", str(error)))
                 pytest.skip(str(error))
             if not isinstance(error, CompilerFailure):
@@ -204,6 +206,11 @@ class Cases:
     def command(self, item: pytest.Item, flags: list[str]) -> str:
         path = os.path.relpath(item.path, self.config.invocation_params.dir)
         return shlex.join(["pytest", f"{path}::{item.nodeid.partition('::')[2]}", *flags])
+
+
+def _unasserted_faults(bench: Bench) -> list[Check]:
+    failed = (check for check in bench.checks if check.status == "failed" and check not in bench.asserted)
+    return [check for check in failed if check.name in ("outputs", "protocol", "liveness", "command-stream")]
 
 
 def _end_at(traceback: TracebackType | None, path: Path) -> None:

@@ -58,8 +58,18 @@ class Summary:
                     f"WARNING: --{name} belongs to another plugin or a conftest here. accelcheck reads --accel-{name}."
                 )
                 terminalreporter.line(warning, yellow=True, bold=True)
+            for name in self._idle_targets():
+                warning = f"WARNING: no case ran on {name}. Does the target have the `marker` of these tests?"
+                terminalreporter.line(warning, yellow=True, bold=True)
         for word in self.unmet:
             terminalreporter.line(f"FAILED: {word} is required, but no case used it", red=True, bold=True)
+
+    def _idle_targets(self) -> list[str]:
+        from accelcheck import registry
+
+        used = {result.target for _, result in self.results}
+        asked = [] if self.failed else options.listed(self.config, "target")
+        return [name for name in asked if registry.target(name).name not in used]
 
     def _lines(self) -> list[str]:
         from accelcheck.tables import printable, table

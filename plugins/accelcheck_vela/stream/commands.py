@@ -23,6 +23,10 @@ class Undecodable(Exception):
     """The stream may be valid, but is of a kind that cannot be decoded soundly."""
 
 
+class ForU85(Undecodable):
+    """Its header names an NPU whose instructions are not decoded."""
+
+
 def _run(first: int, names: str, prefix: str = "") -> dict[int, str]:
     return {first + index: prefix + name for index, name in enumerate(names.split()) if name != "-"}
 
@@ -84,7 +88,7 @@ def unwrap(payload: bytes) -> tuple[Npu, bytes]:
 def _npu(config: int) -> Npu:
     product, log_macs = config >> 28, config & 15
     if product == 2:
-        raise Undecodable("Ethos-U85 has another instruction set, and only those of U55 and U65 are decoded")
+        raise ForU85("Ethos-U85 has another instruction set, and only those of U55 and U65 are decoded")
     if (product, log_macs) not in _NPUS:
         raise Malformed(f"the header's configuration word, {config:#010x}, names no known NPU")
     return _NPUS[product, log_macs]

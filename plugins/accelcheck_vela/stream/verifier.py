@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from accelcheck_vela.stream.accesses import check_accesses
-from accelcheck_vela.stream.commands import Malformed, Undecodable, unwrap
+from accelcheck_vela.stream.commands import ForU85, Malformed, Undecodable, unwrap
 from accelcheck_vela.stream.dataflow import Trace
 from accelcheck_vela.stream.decode import decode
 from accelcheck_vela.stream.hazards import check_block_dependencies, check_waits
@@ -77,6 +77,10 @@ def _alone(program: Program, expected_npu: str | None) -> Verified:
         operations = decode(stream, npu)
     except Malformed as error:
         return Verified(program, None, [], [Finding("malformed", None, str(error))])
+    except ForU85:
+        if expected_npu is None or "u85" in expected_npu:
+            raise
+        return Verified(program, None, [], [Finding("wrong NPU", None, f"the stream is for U85, not {expected_npu}")])
     if max(size for region, size in program.sizes.items() if region != CONSTANTS) > MAX_REGION_BYTES:
         raise Undecodable(f"a region of working memory is larger than the limit of {MAX_REGION_BYTES >> 20} MiB")
     findings = list(check_accesses(operations, npu, {**program.sizes, SHRAM: npu.shram_bytes}))
