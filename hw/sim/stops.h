@@ -5,9 +5,13 @@ namespace ac {
 inline bool reset_has_acted = false;
 }
 
-// Called by tb/ac_control.sv. The line tells the reader of the log which complaints to pass over.
+// tb/ac_control.sv calls these two. $assertoff would leave `unique case` on.
+extern "C" inline void ac_power_up() { Verilated::assertOn(false); }
+
+// The line tells the reader of the log which complaints to pass over.
 extern "C" inline void ac_reset_has_acted() {
     ac::reset_has_acted = true;
+    Verilated::assertOn(true);
     if (Verilated::randReset()) VL_PRINTF("\naccelcheck: reset has acted\n");
 }
 

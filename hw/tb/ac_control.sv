@@ -19,14 +19,10 @@ module ac_control (
 `ifdef VERILATOR
     localparam int HEARTBEAT_BITS = 15;
     // Until reset has acted, registers hold anything, and an assertion or a `unique case` could object to that.
+    import "DPI-C" function void ac_power_up();
     import "DPI-C" function void ac_reset_has_acted();
-    initial $assertoff;
-    always @(posedge clk) begin
-        if (rst && cycle == -64'd8) begin
-            $asserton;
-            ac_reset_has_acted();
-        end
-    end
+    initial ac_power_up();
+    always @(posedge clk) if (rst && cycle == -64'd8) ac_reset_has_acted();
 `else
     localparam int HEARTBEAT_BITS = 6;
 `endif

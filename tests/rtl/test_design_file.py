@@ -75,6 +75,8 @@ def write(designs):
         ({"body": "missing part ();"}, "dut.sv:2:1: Cannot find file containing module: 'missing'"),
         ({"body": '`include "gone.svh"'}, "dut.sv:2:10: Cannot find include file: 'gone.svh'"),
         ({"body": 'if (N < 3) $error("N is too small");'}, "dut.sv:2:12: N is too small"),
+        ({"body": "ac_gate g (); endmodule module ac_gate;"}, "dut.sv:2: the testbench has a module named ac_gate"),
+        ({"body": 'reg r[2]; initial $readmemh("é.mem", r);'}, "the memory file 'é.mem' was not found"),
         ({"body": "initial assert (N > 2);"}, "dut.sv:2: the design stops at once with these parameters"),
         ({"body": 'reg r[2]; initial $readmemh("w.mem", r);'}, "dut.sv:2: the memory file 'w.mem' was not found"),
         (

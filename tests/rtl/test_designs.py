@@ -54,6 +54,17 @@ def test_a_memory_file_whose_name_is_computed_must_be_listed(designs):
         Bench().rtl(toml, STAGES=2).run(expect=soc)
 
 
+def test_a_memory_file_that_is_too_long_is_refused(designs):
+    (designs / "soc/data/lanes.hex").write_text("1 2 3 4 5\n")
+    with pytest.raises(BadInput, match=r"lanes\.hex' does not fit its memory: address beyond bounds"):
+        Bench().rtl(designs / "soc", STAGES=2).run(expect=soc)
+
+
+def test_rtl_that_only_icarus_refuses_is_bad_input(designs, icarus):
+    with pytest.raises(BadInput, match=r"Icarus cannot compile the RTL:\n.*\.sv:\d+"):
+        Bench(engine=icarus).rtl(designs / "soc").run(expect=soc)
+
+
 @pytest.mark.parametrize(("frames", "interval"), [(1, None), (2, 10), (10, 10)])
 def test_a_pipeline_s_latency_is_not_its_interval(designs, frames, interval):
     run = pipeline(designs).run(frames, expect=lambda a, b: (a + b) % 256)

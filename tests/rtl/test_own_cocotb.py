@@ -98,18 +98,18 @@ def test_a_compiled_network_is_reached_through_its_top(tmp_path, icarus):
 @pytest.mark.parametrize("engine", ["cocotb", "icarus"])
 def test_a_design_s_own_error_fails_tests_that_pass(planted, tmp_path, request, engine):
     engine = request.getfixturevalue(engine) if engine == "icarus" else engine
+    unchecked = "defines = {UNCHECKED = true}"
     drive = """
 @cocotb.test()
 async def runs(dut):
     cocotb.clock.Clock(dut.clk, 10, "ns").start(start_high=False)
     dut.rst.value, dut.s_tvalid.value, dut.m_tready.value, dut.s_tdata.value, dut.s_tkeep.value = 1, 1, 1, 0, 3
-    dut.hot.value = 1
     await Timer(20, "ns")
     dut.rst.value = 0
     await Timer(200, "ns")
 """
     (tmp_path / "bench.py").write_text(f"{HEADER}import cocotb.clock\n{drive}")
-    assert run_tests(planted("stage"), tmp_path / "bench.py", engine=engine)[0].status == "passed"
-    check, _ = run_tests(planted("stage", "error"), tmp_path / "bench.py", engine=engine)
+    assert run_tests(planted("stage", "none", unchecked), tmp_path / "bench.py", engine=engine)[0].status == "passed"
+    check, _ = run_tests(planted("stage", "error", unchecked), tmp_path / "bench.py", engine=engine)
     assert check.status == "failed"
     assert "a soft error" in check.message

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from accelcheck import Bench, CheckFailed, ToolError
+from accelcheck import Bench, CheckFailed, ToolError, hardware
 from accelcheck.sim import simulator
 
 RIGHT = {
@@ -41,6 +41,7 @@ def test_a_healthy_design_passes_every_pattern(planted, top, fault):
         ("stage", "fatal", "liveness", r"failed at stage.sv:\d+: .* in stage: the table is empty, in cycle 7"),
         ("stage", "error", "liveness", r"failed at stage.sv:\d+: .*a soft error"),
         ("stage", "assertion", "liveness", r"stage.sv:\d+: Assertion failed in stage: the count is 5"),
+        ("stage", "none_hot", "liveness", "unique case, but none matched"),
         ("stage", "finish", "liveness", r"called \$finish at stage.sv:\d+, in cycle 7"),
         ("stage", "stop", "liveness", r"called \$stop at stage.sv:\d+"),
         ("stage", "loop", "liveness", "a combinational loop does not settle"),
@@ -80,6 +81,13 @@ def test_a_quiet_fault_fails_only_its_check(planted, top, fault, check, message)
 def test_an_inner_link_can_be_excused(planted):
     planted("bursty", "undrained", 'endless = ["LOG.*"]').run(8, expect=RIGHT["bursty"]).assert_passed()
     planted("residual", "blinks", 'unwatched = "*"').run(expect=RIGHT["residual"]).assert_passed()
+
+
+def test_an_output_can_be_allowed_to_run_ahead(planted, designs):
+    planted("stage", "one_more")
+    toml = designs / "design.toml"
+    toml.write_text(f"{toml.read_text()}runs_ahead = true\n")
+    Bench().rtl(toml).run(expect=RIGHT["stage"], stall=0).assert_passed()
 
 
 def test_only_a_slow_producer_reaches_this_hang(planted):
@@ -134,6 +142,15 @@ def test_state_between_frames_survives_every_pattern(planted):
     build = planted("stage", "remembers")
     build.run(expect=lambda x: (x + 1 + np.arange(len(x))[:, None]) % 256).assert_passed()
     assert len(build.bench.details["passes"]) == 6
+
+
+def test_a_design_that_needs_several_frames_at_a_time_is_not_cut_short(planted, designs, monkeypatch):
+    # The long arm holds 16 beats, here eight frames, and the patterns have cycles for only two.
+    monkeypatch.setitem(hardware.STALL_CYCLES, "native", 10)
+    planted("residual")
+    toml = designs / "design.toml"
+    toml.write_text(toml.read_text().replace("elements = 16", "elements = 2"))
+    Bench().rtl(toml).run(16, expect=RIGHT["residual"]).assert_passed()
 
 
 def test_a_hang_lists_every_stream_and_does_not_blame_the_weights(planted):

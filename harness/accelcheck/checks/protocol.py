@@ -48,7 +48,10 @@ def _miscount(outcome: Outcome) -> Finding | None:
         total = state.beats if total is None else total
         ahead = wires.link.stream.beats - 1 if wires and wires.link.stream.runs_ahead else 0
         if state.beats > total + ahead:
-            return Finding(outcome.moved_at, f"{name}: {state.beats - total:,} too many beats, after the {total:,} due")
+            text = f"{name}: {state.beats - total:,} too many beats, after the {total:,} due"
+            if wires and len(outcome.testbench.graph.units) == 1 and state.beats - total < wires.link.stream.beats:
+                text += "; if it may start a frame before its input comes, set `runs_ahead`"
+            return Finding(outcome.moved_at, text)
         if outcome.ending == "finished" and state in waiting and not (ahead and state.beats >= total):
             return Finding(
                 outcome.moved_at, f"{name}: beats are left behind after the last frame; {state.beats:,} passed"

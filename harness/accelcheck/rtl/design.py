@@ -21,6 +21,7 @@ from accelcheck.rtl.schema import DesignKeys, about
 from accelcheck.rtl.sources import gather
 from accelcheck.rtl.tensors import with_tensors
 from accelcheck.streams.graph import End, Link, Probe, Unit
+from accelcheck.streams.stitch import HW
 from accelcheck.targets import Target
 from accelcheck.userfiles import read_toml
 
@@ -36,6 +37,7 @@ def load_design(
     given = {name: value for name, value in keys.parameters.items() if name.lower() not in overridden}
     netlist, parameters = elaborate(path, sources, keys.top, {**given, **parameters})
     top = netlist.tops[0]
+    _refuse_unrunnable(netlist, top)
     _refuse_misread(path, netlist, top, parameters)
     name, ports, count = source_name(top), netlist.ports(top), partial(_count, netlist.parameters(top))
 
@@ -77,11 +79,18 @@ def load_design(
     )
 
 
-def _refuse_misread(path: Path, netlist: Netlist, top: Node, parameters: Parameters) -> None:
+def _refuse_unrunnable(netlist: Netlist, top: Node) -> None:
+    reserved = {each.stem for each in (HW / "tb").iterdir()} | {"ac_testbench", "accel_top"} - {source_name(top)}
+    for module in (module for module in netlist.modules if source_name(module) in reserved):
+        file, line = netlist.place(module)
+        raise BadInput(f"{file}:{line}: the testbench has a module named {source_name(module)}; rename this one")
     for stop in netlist.refusals():
         file, line = netlist.place(stop)
         said = file.read_text(errors="replace").split("\n")[line - 1 : line] if file.is_file() else []
         raise BadInput(f"{file}:{line}: the design stops at once with these parameters: {''.join(said).strip()}")
+
+
+def _refuse_misread(path: Path, netlist: Netlist, top: Node, parameters: Parameters) -> None:
     declared = netlist.parameters(top)
     for name, value in parameters.items():
         is_number = isinstance(value, str) and re.fullmatch(r"-?\d+|0[xXbB]\w+|\d*'[sS]?[bodhBODH]\w+", value.strip())

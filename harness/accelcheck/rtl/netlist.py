@@ -67,7 +67,9 @@ def text(node: Node) -> str | None:
     """The value of a constant, as a string."""
     if (value := number(node)) is not None:
         return os.fsdecode(value.to_bytes(-(-value.bit_length() // 8)))
-    return node["name"].removeprefix('\\"').removesuffix('\\"').lstrip("\0") if node["type"] == "CONST" else None
+    if node["type"] != "CONST":
+        return None
+    return os.fsdecode(_unescaped(os.fsencode(node["name"].removeprefix('\\"').removesuffix('\\"')))).lstrip("\0")
 
 
 def span(bounds: str) -> range:

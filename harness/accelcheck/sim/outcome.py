@@ -41,10 +41,14 @@ def design_stop(output: str) -> str | None:
     return re.sub(r"(?:TOP\.)?ac_testbench\.dut\.u\d+_", "", text)
 
 
-def missing_memory(output: str) -> str | None:
-    """A file that $readmemh did not find. Simulators only warn of that, and go on with an empty memory."""
-    found = re.search(r"%Warning: (.+):0: \$readmem file not found|\$readmem[hb]: Unable to open (.+) for read", output)
-    return found and (found[1] or found[2])
+def memory_fault(output: str) -> str | None:
+    """What is wrong with a file that $readmemh reads. Of a missing one simulators only warn, and go on without it."""
+    if found := re.search(
+        r"%Warning: (.+):0: \$readmem file not found|\$readmem[hb]: Unable to open (.+) for ", output
+    ):
+        return f"the design reads the file {found[1] or found[2]!r}, which is not among its `memories`"
+    found = re.search(r"%Error: (.+):\d+: \$readmem file (.*)", output)
+    return f"the memory file {found[1]!r} does not fit its memory: {found[2]}" if found else None
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Outcome:
         """The streams that offer beats even when the design gets no input."""
         self.ending: Ending = "stopped"
         self.cycles = self.moved_at = 0
-        report = folder / "report.txt"
+        report = folder / "ac_report.txt"
         for kind, *fields in map(str.split, report.read_text().splitlines() if report.exists() else []):
             first, *rest = map(int, fields)
             if kind == "stream":

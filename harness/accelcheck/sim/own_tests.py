@@ -14,7 +14,7 @@ from accelcheck import process
 from accelcheck.errors import BadInput, choose
 from accelcheck.result import Check, Status
 from accelcheck.sim import engines
-from accelcheck.sim.outcome import design_stop
+from accelcheck.sim.outcome import design_stop, memory_fault
 from accelcheck.sim.simulator import link_memories
 from accelcheck.streams.stitch import TOP_FILE, hdl_files
 
@@ -58,7 +58,7 @@ def _judged(verdicts: list[Verdict], finished: process.Finished) -> Check:
     failed = [each.name for each in verdicts if each.status == "failed"]
     passed = sum(each.status == "passed" for each in verdicts)
     faults = [f"{len(failed)} of {len(verdicts)} tests failed: {', '.join(failed)}"] * bool(failed)
-    if stop := design_stop(finished.output):
+    if stop := memory_fault(finished.output) or design_stop(finished.output):
         faults.append(stop)
     elif finished.status != 0 or not verdicts:
         faults.append(f"{'' if verdicts else 'no test ran: '}the simulator {finished.ending}:\n{finished.tail()}")

@@ -1,6 +1,7 @@
 """A design in its testbench, on one engine, ready for any number of passes."""
 
 import random
+import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -10,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from accelcheck import cache, process
-from accelcheck.errors import BadInput, ToolError
+from accelcheck.errors import CompilerFailure, ToolError
 from accelcheck.progress import log
 from accelcheck.sim import engines
-from accelcheck.sim.outcome import Outcome, missing_memory
+from accelcheck.sim.outcome import Outcome, memory_fault
 from accelcheck.sim.plan import Plan, full_rate
 from accelcheck.sim.testbench import Settings, Testbench
 from accelcheck.streams.graph import StreamGraph
@@ -60,12 +61,15 @@ class Simulator:
         )
         self.program = engines.build(design, engine, waves=waves, coverage=coverage)
         self.folder = link_memories(graph, rtl, folder)
+        self.frames = 0
+        """How many are loaded."""
 
     def load(self, beats: Mapping[str, Words]) -> None:
         """Set the beats of each input link. A pass sends as many leading frames as it is asked to."""
         for wires in self.testbench.links:
             if wires.edge == "in":
                 beats[wires.link.name].tofile(self.folder / f"in{wires.index}.bin")
+                self.frames = len(beats[wires.link.name]) // wires.link.stream.beats
 
     def load_zeros(self, frames: int) -> None:
         shapes = {
@@ -77,20 +81,35 @@ class Simulator:
     def run(self, plan: Plan, window: tuple[int, int] = (-16, 1 << 62)) -> Outcome:
         """One pass. Its records stay readable until the next. `window` is the first and last cycle of the waves."""
         outcome = self._pass(plan, self.folder, window)
+        if self._lacks_later_frames(outcome):
+            outcome = self._pass(replace(plan, frames=self.frames), self.folder, window)
         waiting = (state for state in outcome.streams if state.valid and not state.ready)
         if not self.waves and any(state.watch.probe and state.watch.probe.must_drain for state in waiting):
             outcome.unprompted = self._unprompted
         return outcome
 
+    def _lacks_later_frames(self, outcome: Outcome) -> bool:
+        """Whether a pass on leading frames hung only because the design works on several frames at a time."""
+        frames, by_itself = outcome.plan.frames, len(self.graph.units) == 1 and not self.testbench.trial
+        if not (by_itself and outcome.ending == "hung" and frames < self.frames and outcome.all_taken):
+            return False
+        return self._aside(full_rate(self.graph, frames)).ending == "hung"
+
+    def _aside(self, plan: Plan) -> Outcome:
+        """A pass that leaves the last one's records as they are."""
+        folder = link_memories(self.graph, self.rtl, Path(tempfile.mkdtemp(dir=self.folder)))
+        for beats in self.folder.glob("in[0-9]*.bin"):
+            (folder / beats.name).symlink_to(beats)
+        return self._pass(plan, folder, (0, 0))
+
     @cached_property
     def _unprompted(self) -> frozenset[str]:
         """The streams that offer beats in a pass with no input at all."""
-        folder = link_memories(self.graph, self.rtl, self.folder / "no-input")
-        outcome = self._pass(replace(full_rate(self.graph, 0), name="with no input"), folder, (0, 0))
+        outcome = self._aside(replace(full_rate(self.graph, 0), name="with no input"))
         return frozenset(state.watch.name for state in outcome.streams if state.valid or state.beats)
 
     def _pass(self, plan: Plan, folder: Path, window: tuple[int, int]) -> Outcome:
-        for stale in [*folder.glob("record*.bin"), folder / "report.txt"]:
+        for stale in [*folder.glob("record*.bin"), folder / "ac_report.txt"]:
             stale.unlink(missing_ok=True)
         self.testbench.write_settings(folder, {**self._settings(plan), ("all", "waves_from"): window[0]})
         arguments = [*map(str, window)] if self.engine == "native" else []
@@ -102,8 +121,8 @@ class Simulator:
             env=self.program.environment | {"COCOTB_RANDOM_SEED": str(plan.seed)},
             advanced=_Heartbeat(folder / "heartbeat.txt", plan.name),
         )
-        if missing := missing_memory(finished.output):
-            raise BadInput(f"the design reads the file {missing!r}, which is not among its `memories`")
+        if fault := memory_fault(finished.output):
+            raise CompilerFailure(fault)
         outcome = Outcome(self.testbench, plan, folder, finished)
         whole = finished.status == 0 and len(outcome.streams) == len(self.testbench.watches)
         if not outcome.stop and not (whole and (outcome.ending != "stopped" or self.waves)):

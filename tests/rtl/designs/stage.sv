@@ -42,6 +42,7 @@ module stage (
         end
         if (fault == "one_more" && idle == 500) full <= 1'b1;
         if (fault == "ignores_valid" && !s_tvalid && m_tready && beats[0]) offset <= s_tdata[7:0];
+        if (fault == "none_hot" && beats == 5) hot <= 2'b00;
         if (fault == "power_up" && flag) offset <= 8'd2;
         if (rst) begin
             {full, awake, blink, rest, beats, idle} <= '0;
@@ -65,11 +66,20 @@ module stage (
         end
     end
 
+`ifndef UNCHECKED
 `ifdef VERILATOR
     // These hold from reset on, and not before it.
+    logic which;
+    always_comb begin
+        unique case (1'b1)
+            hot[0]: which = 1'b0;
+            hot[1]: which = 1'b1;
+        endcase
+    end
     always @(posedge clk) begin
         assert ($onehot(hot));
         if (hot == 2'b11) $fatal(1, "two states at once");
     end
+`endif
 `endif
 endmodule
