@@ -11,7 +11,7 @@ import platformdirs
 from filelock import FileLock
 
 from accelcheck import process
-from accelcheck.errors import MissingTool, ToolError
+from accelcheck.errors import BadInput, MissingTool, ToolError
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,19 @@ def install(name: str) -> str:
         try:
             tool = find(name)
         except MissingTool:
+            _refuse_unusable_root()
             _fetch(RECIPES[name].packages, root() / name)
             _version.cache_clear()
             tool = find(name)
     return f"{name} {tool.version} is at {tool.path}"
+
+
+def _refuse_unusable_root() -> None:
+    """Verilator's wrapper, its C++ compiler and Icarus all use their own path unquoted."""
+    for path in (root(), root().resolve()):
+        if odd := re.search(r"""[\s"$&'()*;<>?\\`|]""", str(path)):
+            mend = "set ACCELCHECK_TOOLS to a folder without it"
+            raise BadInput(f"the tools cannot run from {path}, as it holds {odd[0]!r}; {mend}")
 
 
 def _fetch(packages: tuple[str, ...], prefix: Path) -> None:

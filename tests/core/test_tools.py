@@ -30,6 +30,14 @@ def test_a_tool_that_is_too_old_is_refused(bare_machine):
         tools.find("verilator")
 
 
+def test_a_tool_folder_that_the_tools_cannot_run_from_is_refused_before_any_download(bare_machine, monkeypatch, cli):
+    monkeypatch.setenv("ACCELCHECK_TOOLS", str(bare_machine / "mes outils"))
+    monkeypatch.setattr(tools, "_fetch", lambda *_: pytest.fail("it was fetched"))
+    status, output = cli("install", "verilator")
+    assert status == 2
+    assert "as it holds ' '; set ACCELCHECK_TOOLS" in output
+
+
 def test_doctor_gives_each_tool_with_its_path_and_version(cli):
     status, output = cli("doctor", "--json")
     verilator = json.loads(output)["tools"]["verilator"]
