@@ -52,8 +52,6 @@ def main(each="34", seed="0", jobs=None):
         missed.update([fate.kind, "all"] * (not usual and fate.status != "equivalent"))
         unnamed = ", layer not named" * (fate.status == "caught" and not fate.named)
         print(f"{fate.status}{unnamed}: {network} {fate.mutant.unit} {fate.mutant.description}", file=sys.stderr)
-        if fate.failed and fate.mutant.equivalent:
-            sys.exit(f"A false alarm, or a false proof: {fate.mutant.equivalent}, yet {fate.failed[0]}")
     counts = campaign.tally(fates)
     rows = [[kind, *row.values(), missed[kind]] for kind, row in counts.items()]
     print(table(["kind", *counts["all"], "survived the usual practice"], rows))

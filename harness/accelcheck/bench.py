@@ -49,7 +49,9 @@ class Bench:
         backend = backend or (self.target.backend if self.target else None)
         self.backend = registry.backend(backend) if isinstance(backend, str) else backend
         if self.target and self.backend and not self.backend.fits(self.target):
-            raise BadInput(f"the backend {self.backend.name} does not compile for the target {self.target.name}")
+            families = f"whose family is {self.target.family!r}, not {' or '.join(map(repr, self.backend.families))}"
+            misfit = f"the backend {self.backend.name} does not compile for the target {self.target.name}"
+            raise BadInput(f"{misfit}, {families}")
         if seed < 0:
             raise BadInput(f"the seed must not be negative, and is {seed}")
         self.engine, self.seed, self.waves = choose("engine", engine, registry.ENGINES), seed, waves

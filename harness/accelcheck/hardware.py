@@ -39,6 +39,9 @@ def run_hardware(build: Build, request: Request) -> Run:
     try:
         return _Simulation(build, request).run()
     except CompilerFailure as error:
+        # With no compiler to blame, RTL that does not build is the user's own input.
+        if build.bench.backend is None:
+            raise BadInput(str(error)) from None
         build.bench.record(Check("compile", "failed", "estimated", str(error)))
         raise
 
@@ -209,6 +212,8 @@ class _Simulation:
         """Look for faults that the whole design hides, or for the layer behind a failure that no tap explains."""
         coverage = self.result.coverage
         if not self.request.drives_layers or len(self.layers) < 2 or not coverage:
+            if self.request.layers:
+                self.result.add(Check.skipped("layers", "it takes a golden model, and links that carry its tensors"))
             return
         if self.failure and self.bench.details.get("wrong_layer"):
             return
@@ -219,6 +224,9 @@ class _Simulation:
         if failure is None:
             frames = sum(alone.frames.values())
             message = f"{len(self.layers)} layers are right when driven alone, on {frames:,} frames in all"
+            driven = {unit.name for layer in self.layers for unit in layer.units}
+            if others := [unit.name for unit in self.graph.units if unit.name not in driven]:
+                message += f"; these could not be: {', '.join(others)}"
             self.result.add(Check("layers", "passed", "simulated", message))
         elif self.failure:
             self._record(replace(self.failure, message=f"{self.failure.message}\n{failure.message}"))

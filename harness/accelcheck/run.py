@@ -74,9 +74,16 @@ def frame_count(frames: Frames) -> int:
     return len(next(iter(frames.values())))
 
 
+def named(given: Any, names: Sequence[str], what: str) -> Any:
+    """A tuple holds an array for each name, in order."""
+    if isinstance(given, tuple) and len(given) != len(names):
+        raise BadInput(f"{what}: there are {len(given)} arrays for {', '.join(names)}")
+    return dict(zip(names, given, strict=True)) if isinstance(given, tuple) else given
+
+
 def _output_frames(given: Any, ports: Sequence[Port], count: int, what: str) -> Frames:
     names = [port.name for port in ports]
-    arrays, what = by_name(dict(zip(names, given, strict=False)) if isinstance(given, tuple) else given, names, what)
+    arrays, what = by_name(named(given, names, what), names, what)
     if frame_count(arrays) != count:
         raise BadInput(f"{what}: there are {frame_count(arrays)} frames for {count} input frames")
     return {port.name: shaped(arrays[port.name], port, what) for port in ports}

@@ -17,7 +17,7 @@ from accelcheck.models.comparison import Comparison
 from accelcheck.models.frames import by_name, random_values
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.result import Evidence
-from accelcheck.run import DEFAULT_FRAMES, Request, Run, compare_with_given, frame_count, start
+from accelcheck.run import DEFAULT_FRAMES, Request, Run, compare_with_given, frame_count, named, start
 from accelcheck.streams.graph import Link, StreamGraph
 from accelcheck.streams.tensors import Sent, off_links, onto_link, tensor_of
 
@@ -71,8 +71,7 @@ class Trial:
             ports, lambda count: {port.name: random_values(port, count, rng) for port in ports}, default_frames
         )
         given = request.expect(*(x.copy() for x in inputs.values())) if callable(request.expect) else request.expect
-        if isinstance(given, tuple):
-            given = dict(zip((link.name for link in graph.outputs), given, strict=False))
+        given = named(given, [link.name for link in graph.outputs], "the expected outputs")
         out_ports = self._ports(graph.outputs, given, "the expected outputs")
         expected = replace(request, inputs=inputs, expect=given).expected_frames(out_ports, inputs)
         assert expected is not None

@@ -52,7 +52,7 @@ def test_a_slow_layer_beside_the_bottleneck_shows_only_alone(tfc):
     mutant = mutant_of(tfc, "stall", "Quant_4")
     campaign.planted(tfc, mutant).run(layers=False).assert_passed()
     with pytest.raises(
-        CheckFailed, match="throughput: .* Quant_4 takes 128 cycles a frame, against its estimate of 64"
+        CheckFailed, match=r"throughput: .* Quant_4 takes 128 cycles a frame, against its estimate of 64"
     ):
         campaign.planted(tfc, mutant).run().assert_throughput()
 
@@ -100,12 +100,11 @@ def test_memory_faults_need_no_new_build(tfc, caplog):
 
 
 def test_the_command_lists_the_survivors_of_a_weak_test(cli, tmp_path):
-    kinds = ("--kind", "threshold,pad", "--count", 3, "--jobs", 2)
+    kinds = ("--kind", "threshold", "--count", 3, "--jobs", 2)
     status, text = cli("mutate", *TFC, *kinds, "--frames", 1, "--stall", 0, "--out", tmp_path)
     stored = json.loads((tmp_path / "mutants.json").read_text())
     assert status == 1
     assert text.count("Survived (threshold): Quant_") == stored["counts"]["all"]["survived"] > 0
-    assert "No place for: pad" in text
     assert cli("mutate", *TFC, *kinds)[0] == 0
 
 
@@ -116,6 +115,7 @@ def test_the_command_refuses_what_would_prove_nothing(cli, tmp_path):
     for arguments, words in [
         ((*TFC, *failing), "fails with no fault planted"),
         ((*TFC, "--kind", "wieght"), "Did you mean 'weight'"),
+        ((*TFC, "--kind", "weight,pad"), "no place for a fault of the kind pad"),
         (("tfc-w2a2", "--target", "cpu"), "gives no RTL"),
     ]:
         status, text = cli("mutate", *arguments)

@@ -10,7 +10,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from accelcheck.cli.verify import add_case_options, add_run_options, build_case, run_options
+from accelcheck.cli.case import add_case_options, add_run_options, build_case, run_options
 from accelcheck.errors import BadInput, choose
 from accelcheck.mutation.mutant import KINDS
 from accelcheck.progress import log
@@ -46,7 +46,7 @@ def _mutate(options: argparse.Namespace) -> int:
     build = build_case(Bench(options.target, options.backend, engine=options.engine, seed=options.seed), options)
     drawn = campaign.draw([build], kinds, options.count, options.seed)
     missing = [kind for kind in kinds if kind not in {each for _, each, _ in drawn}]
-    if not drawn:
+    if not drawn or (asked and missing):
         raise BadInput(f"this design has no place for a fault of the kind {' or '.join(missing)}")
     # Every mutant would say what it simulates.
     log.setLevel(logging.WARNING)

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from accelcheck.cli.verify import add_case_options, backend_options
+from accelcheck.cli.case import add_case_options, backend_options
 from accelcheck.errors import BadInput
 from accelcheck.progress import log
 from accelcheck.tables import printable

@@ -4,67 +4,22 @@ from __future__ import annotations
 
 import argparse
 import os
-import runpy
 import shlex
-import traceback
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from accelcheck import registry
-from accelcheck.errors import BadInput, CheckFailed, CompilerFailure, ToolError, choose
+from accelcheck.cli.case import add_case_options, add_run_options, build_case, given_options, pairs, run_options, typed
+from accelcheck.cli.verdict import conclude
+from accelcheck.errors import BadInput, CheckFailed, CompilerFailure, ToolError
 from accelcheck.progress import heartbeat, log
 from accelcheck.result import Check, Result
-from accelcheck.tables import printable, table
 
 if TYPE_CHECKING:
-    from accelcheck.backend import Backend
     from accelcheck.bench import Bench
     from accelcheck.build import Build
-    from accelcheck.outfiles import OutFolder
     from accelcheck.run import Run
-
-_COVERAGE = {
-    "threshold_coverage": "of threshold steps",
-    "accumulator_coverage": "of accumulator ranges",
-    "fifo_coverage": "of FIFOs full and empty",
-    "line_coverage": "of lines",
-    "toggle_coverage": "of toggles",
-}
-
-
-def add_case_options(parser: argparse.ArgumentParser) -> None:
-    """The options that say what to build, for every command that builds something."""
-    add = parser.add_argument
-    add("model", nargs="?", metavar="MODEL", help="a model file, or a built-in name such as tfc-w2a2")
-    add("--target", metavar="T", help="see `accelcheck targets`")
-    add("--backend", metavar="B", help="default: the target's own")
-    add("--rtl", type=Path, metavar="design.toml", help="check your own RTL; needs no target")
-    add("--input-type", metavar="TYPE", help="such as UINT8, for an input with no quantizer or type annotation")
-    add("--inputs", type=Path, metavar="X.npy", help="input frames; default: generated ones")
-    add("--frames", type=int, metavar="N", help="how many frames to generate")
-    add("--seed", type=int, default=0, metavar="S", help="for stimulus and stalls")
-    add("--engine", default="native", metavar="E", help=", ".join(registry.ENGINES))
-    add("--target-fps", type=float, metavar="F", help="fold the design to reach this rate")
-    add("--fifo-sizing", metavar="METHOD", help=", ".join(registry.SIZING_METHODS))
-    add("--config", type=Path, metavar="FILE", help="folding and FIFO depths, such as a final_hw_config.json")
-    add("--option", action="append", default=[], metavar="NAME=VALUE", help="an option of the backend")
-    add("--atol", type=float, help="replace the derived bound on float outputs")
-    add("--rtol", type=float, help="likewise, relative to the expected value")
-
-
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--expect", metavar="Y.npy", help="expected outputs, or FILE.py:FUNCTION, in place of the golden model's")
-    add("--stall", type=float, metavar="P", help="the chance that a port pauses; 0 runs only at full rate")
-    add("--no-layers", action="store_true", help="do not also drive each layer of a design alone")
-
-
-def run_options(options: argparse.Namespace) -> dict[str, Any]:
-    """The arguments of `Build.run`."""
-    given = {name: getattr(options, name) for name in ("frames", "inputs", "stall", "atol", "rtol")}
-    return given | {"expect": _expectation(options.expect), "layers": False if options.no_layers else None}
 
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -89,68 +44,8 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     parser.set_defaults(run=partial(_verify, parser))
 
 
-def _pairs(flag: str, given: list[str]) -> dict[str, str]:
-    for each in (each for each in given if "=" not in each):
-        raise BadInput(f"{flag} takes NAME=VALUE, not {each!r}")
-    return {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in given)}
-
-
-def _typed(text: str) -> Any:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            pass
-    return {"true": True, "false": False}.get(text.lower(), text)
-
-
-def _options(options: argparse.Namespace) -> dict[str, Any]:
-    given = {name.replace("-", "_"): _typed(value) for name, value in _pairs("--option", options.option).items()}
-    return given if options.target_fps is None else given | {"target_fps": options.target_fps}
-
-
-def backend_options(backend: Backend, options: argparse.Namespace) -> dict[str, Any]:
-    # A suite runs on many backends, and each takes the options that it knows. Here the user meant this one.
-    given = _options(options)
-    return {choose(f"option of {backend.name}", name, backend.options): value for name, value in given.items()}
-
-
-def build_case(bench: Bench, options: argparse.Namespace) -> Build:
-    from accelcheck.models.catalog import load
-
-    model = load(options.model, input_type=options.input_type) if options.model else None
-    if options.rtl:
-        for flag in (flag for flag in ("backend", "target_fps", "fifo_sizing", "config") if getattr(options, flag)):
-            raise BadInput(f"--{flag.replace('_', '-')} is for compiling, and does not go with --rtl")
-        return bench.rtl(options.rtl, model, **_options(options))
-    if model is None or bench.backend is None or bench.target is None:
-        raise BadInput("give a MODEL and a --target (see `accelcheck targets`), or --rtl")
-    given = backend_options(bench.backend, options)
-    return bench.compile(model, config=options.config, fifo_sizing=options.fifo_sizing, **given)
-
-
-def _expectation(text: str | None) -> Any:
-    script, _, name = (text or "").rpartition(":")
-    if not script.endswith(".py"):
-        return text
-    if not Path(script).is_file():
-        raise BadInput(f"unable to read {script}: no such file")
-    defined = _users_code(script, runpy.run_path, script)
-    functions = {name: value for name, value in defined.items() if callable(value)}
-    return partial(_users_code, script, functions[choose(f"function of {script}", name, functions)])
-
-
-def _users_code(script: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    # An exit here would end the run with the script's own status, which may be 0.
-    except (Exception, SystemExit) as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == script]
-        raise BadInput(f"{script}{f':{lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from None
-
-
 def _limits(given: list[str]) -> dict[str, float]:
-    limits = {name: _typed(value) for name, value in _pairs("--limit", given).items()}
+    limits = {name: typed(value) for name, value in pairs("--limit", given).items()}
     for name in (name for name, value in limits.items() if isinstance(value, str | bool)):
         raise BadInput(f"--limit {name} needs a number, not {limits[name]!r}")
     return limits
@@ -173,7 +68,7 @@ def _baseline_key(result: Result, options: argparse.Namespace) -> str:
         return os.path.relpath(path.resolve(), options.baseline.parent.resolve()) if path else None
 
     model = named(Path(options.model)) if options.model and Path(options.model).is_file() else result.model
-    settings = _options(options) | {"fifo_sizing": options.fifo_sizing, "config": named(options.config)}
+    settings = given_options(options) | {"fifo_sizing": options.fifo_sizing, "config": named(options.config)}
     words = [named(options.rtl), model, result.target, result.backend]
     for name, value in sorted(settings.items()):
         words.append(None if value is None else f"{name}={f'{value:.10g}' if isinstance(value, float) else value}")
@@ -254,35 +149,3 @@ def _verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int
             check, bench.details["baseline"] = stored.judge(key, bench.result())
             bench.record(check or Check.skipped("baseline", "this run has no cycles, resources or memory to compare"))
     return conclude(bench.result(again=_again(parser, options)), out, build, run)
-
-
-def conclude(result: Result, out: OutFolder | None, build: Build | None, run: Run | None) -> int:
-    """Write, report and print a result. Returns the exit status."""
-    if out:
-        result = out.write(result, build, run)
-    registry.plugins().hook.accelcheck_report(result=result)
-    print(printable(_described(result, kept=bool(out))))
-    return 0 if result.verdict == "passed" else 1
-
-
-def _described(result: Result, kept: bool) -> str:
-    parts = [
-        f"{title}\n{table(rows[0], rows[1:])}\n" for title, rows in result.details.get("tables", {}).items() if rows
-    ]
-    if (host := result.details.get("host_nodes")) and not result.check("offload"):
-        parts.append(f"On the host: {', '.join(host)}\n")
-    if reached := [
-        f"{result.metrics[name]:.0%} {words}" for name, words in _COVERAGE.items() if name in result.metrics
-    ]:
-        parts.append(f"Reached: {', '.join(reached)}\n")
-    for check in result.checks:
-        evidence = "" if check.status == "skipped" or check.name == "compile" else f" [{check.evidence}]"
-        parts.append(f"{check.status:8}{check}{evidence}".replace("\n", "\n        "))
-    if result.verdict == "failed":
-        if result.waves:
-            parts.append(f"{result.waves}." if kept else "Give --out DIR to keep the waves.")
-        parts.append(f"Again: {result.again}")
-    verdict = "NOT VERIFIED, as no check could run" if result.verdict == "skipped" else result.verdict.upper()
-    outputs = result.check("outputs")
-    unchecked = "" if outputs and outputs.status != "skipped" else "; outputs were not checked"
-    return "\n".join([*parts, f"{verdict}: {result.case}, evidence {result.evidence}{unchecked}"])

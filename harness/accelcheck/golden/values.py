@@ -1,8 +1,8 @@
 """The values that flow through a graph: plain arrays, or integers with a scale."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +33,6 @@ class Quantized:
     @cached_property
     def real(self) -> Array:
         return np.asarray(np.multiply(self.codes, self.scale, dtype=np.float64))
-
-    def with_codes(self, codes: Array) -> Self:
-        return replace(self, codes=codes)
 
 
 Value = Array | Quantized

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
 
 from accelcheck.bench import Bench
 from accelcheck.build import Build
-from accelcheck.errors import BadInput
+from accelcheck.errors import BadInput, ToolError
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.mutation import memories, ports
 from accelcheck.mutation.mutant import Mutant, Sites
@@ -74,7 +74,7 @@ class Fate:
 
     @property
     def status(self) -> str:
-        return "caught" if self.failed else "equivalent" if self.mutant.equivalent else "survived"
+        return "equivalent" if self.mutant.equivalent else "caught" if self.failed else "survived"
 
 
 def fate(build: Build, kind: str, mutant: Mutant, **run_options: Any) -> Fate:
@@ -84,6 +84,9 @@ def fate(build: Build, kind: str, mutant: Mutant, **run_options: Any) -> Fate:
         tuple(check for check in checks.values() if check.status == "failed"),
         details.get("wrong_layer", {}),
     )
+    if failed and mutant.equivalent:
+        what = f"{mutant.unit} {mutant.description}, which cannot show, as {mutant.equivalent}"
+        raise ToolError(f"a false alarm or a false proof: {what}. Yet {failed[0]}")
     return Fate(kind, mutant, failed, layer.get("only_alone", False), mutant.unit in layer.get("units", ()))
 
 
@@ -101,8 +104,8 @@ def refuse_unhealthy(drawn: Sequence[Drawn], **run_options: Any) -> None:
 
 def in_parallel(work: Callable[..., Any], drawn: Sequence[Drawn], jobs: int) -> Iterator[Any]:
     """Threads will do, as the time goes to the simulator's own processes."""
-    with ThreadPoolExecutor(jobs) as pool:
-        yield from pool.map(lambda each: work(*each), drawn)
+    with ThreadPool(jobs) as pool:
+        yield from pool.imap(lambda each: work(*each), drawn)
 
 
 def tally(fates: Sequence[Fate]) -> dict[str, dict[str, int]]:

@@ -28,7 +28,7 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
 
 def _check(options: argparse.Namespace) -> int:
     from accelcheck.bench import Bench
-    from accelcheck.cli.verify import conclude
+    from accelcheck.cli.verdict import conclude
     from accelcheck.outfiles import OutFolder
     from accelcheck.progress import heartbeat
     from accelcheck_finn.existing.check import check_build
