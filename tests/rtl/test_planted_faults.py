@@ -133,6 +133,8 @@ def test_a_fifo_too_shallow_for_bursts_fails_throughput(planted):
     assert build.run(8, expect=RIGHT["bursty"]).metrics["measured_cycles_per_frame"] == 32
     nodes = {node["name"]: node["measured_cycles"] for node in build.bench.details["nodes"]}
     assert (nodes["producer"], nodes["consumer"], build.bench.details["bottleneck"]) == (32, 32, "producer")
+    peaks = {node["name"]: node["peak"] for node in build.bench.details["nodes"] if "peak" in node}
+    assert peaks == {"producer": 16, "smooth": 8, "consumer": 1, "log": 1}
     found = failures(planted("bursty", "shallow", "cycles_per_frame = 32").run(8, expect=RIGHT["bursty"]))
     assert list(found) == ["throughput"]
     assert "a FIFO may be too shallow" in found["throughput"]

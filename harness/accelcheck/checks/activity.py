@@ -19,6 +19,7 @@ def activity(outcome: Outcome) -> dict[str, Any]:
             {"name": unit.name, "estimated_cycles": unit.cycles, "measured_cycles": round(busy / frames, 1)}
             | {name: round(cycles / total, 4) for name, cycles in shares.items()}
             | {"resources": dict(unit.resources), "buffer_bits": unit.buffer_bits}
+            | ({"peak": outcome.peaks[unit.name]} if outcome.peaks[unit.name] else {})
         )
     fifos = [
         {
@@ -41,6 +42,8 @@ def tables(details: dict[str, Any]) -> dict[str, list[list[Any]]]:
         for node in details["nodes"]
     ]
     found = {f"Nodes (bottleneck: {details['bottleneck']})": [["node", "estimate", "busy cycles", *shares], *nodes]}
+    if held := [[node["name"], node["peak"]] for node in details["nodes"] if "peak" in node]:
+        found["Beats held"] = [["instance", "peak"], *held]
     if details["fifos"]:
         found["FIFOs"] = [list(details["fifos"][0]), *(list(fifo.values()) for fifo in details["fifos"])]
     return found

@@ -94,6 +94,7 @@ def _icarus(design: Design, waves: bool) -> Program:
             options = [
                 "-g2012",
                 "-grelative-include",
+                "-gsupported-assertions",
                 "-s",
                 design.top,
                 "-f",

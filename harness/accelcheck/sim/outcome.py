@@ -72,6 +72,8 @@ class Outcome:
         self.streams: list[StreamState] = []
         self.activity: dict[str, tuple[int, int]] = {}
         """Busy and blocked cycles, by unit."""
+        self.peaks: dict[str, int] = {}
+        """The most beats held by each instance that passes one stream through. 0 for any other."""
         self.unprompted: frozenset[str] = frozenset()
         """The streams that offer beats even when the design gets no input."""
         self.ending: Ending = "stopped"
@@ -83,6 +85,7 @@ class Outcome:
                 self.streams.append(StreamState(testbench.watches[first], *rest))
             elif kind == "unit":
                 self.activity[testbench.nodes[first]] = (rest[0], rest[1])
+                self.peaks[testbench.nodes[first]] = rest[2]
             else:
                 self.ending, (self.cycles, self.moved_at) = _ENDINGS[first], rest
         self.streams.sort(key=lambda state: state.watch.index)

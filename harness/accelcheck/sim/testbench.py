@@ -45,6 +45,8 @@ class Watch:
 class _Activity:
     busy: str
     blocked: str
+    takes: str = "1'b0"
+    gives: str = "1'b0"
 
 
 class Testbench:
@@ -118,10 +120,12 @@ class Testbench:
         for part in (part for part in inputs if part in outputs):
             if all(each.probe and not each.probe.must_drain for each in inputs[part]):
                 continue
-            moving = " || ".join(f"({each.valid} && {each.ready})" for each in inputs[part] + outputs[part])
+            moves = [f"({each.valid} && {each.ready})" for each in inputs[part] + outputs[part]]
             blocked = " || ".join(f"({each.valid} && !{each.ready})" for each in outputs[part])
             fed = " && ".join(each.valid for each in inputs[part])
-            activities[part] = _Activity(f"{moving} || ({fed} && !({blocked}))", blocked)
+            activities[part] = _Activity(
+                " || ".join([*moves, f"({fed} && !({blocked}))"]), blocked, *moves * (len(moves) == 2)
+            )
         return activities
 
     @staticmethod
