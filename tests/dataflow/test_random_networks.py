@@ -46,7 +46,7 @@ def test_exact_and_as_estimated(monkeypatch, seed):
     fold_at_random(monkeypatch, network)
     bench = Bench("pynq", seed=seed)
     build = bench.compile(model, config=depths(4096))
-    run = build.run(frames=400, stall=0.5)
+    run = build.run(frames=400, stall=0.5, layers=seed % 3 == 0)
     run.assert_matches_golden()
     assert run.metrics["measured_cycles_per_frame"] == pytest.approx(build.graph.cycles, rel=0.01)
     # The interval shows only the slowest node, so hold the others to their own estimates too.
@@ -60,6 +60,7 @@ def test_exact_and_as_estimated(monkeypatch, seed):
 def test_every_sizing_method_keeps_the_rate(monkeypatch, seed):
     network, model = random_network(seed)
     fold_at_random(monkeypatch, network)
-    trials = trials_of(compiled(model))
+    build = compiled(model)
+    trials = trials_of(build)
     for name, method in METHODS.items():
         assert interval_at(trials, method(trials), frames=400) <= trials.graph.cycles / KEPT_RATE, name

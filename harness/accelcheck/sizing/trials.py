@@ -64,5 +64,7 @@ class Trials:
 
     @cached_property
     def unbounded(self) -> Pace:
-        completions = self.run_deep(self.plan(self.frames)).completions
+        # Watching the inner links is slow, and needed only to tell a hang from a long latency.
+        outcome = self.run(self.deep, plan := self.plan(self.frames))
+        completions = (outcome if outcome.ending == "finished" else self.run_deep(plan)).completions
         return Pace(completions[0], steady_interval(completions))
