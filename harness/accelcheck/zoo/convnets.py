@@ -18,7 +18,7 @@ def _cnv(net: Network, x: Signal) -> Signal:
     for filters in (64, 128, 256):
         x = _layer(net, _layer(net, x, filters, 3), filters, 3)
         if filters < 256:
-            x = net.add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+            x = net.add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], pads=[0] * 4)
     x = net.add("Flatten", x)
     for _ in range(2):
         x = net.activation(net.batch_norm(net.dense(x, 512)))
