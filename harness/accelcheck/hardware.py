@@ -98,6 +98,7 @@ class _Simulation:
         outcome = self.rig.run(plan)
         if breach := first_breach(outcome):
             self._fail("protocol", outcome, breach.cycle, f"{plan.name}, {breach.message} (cycle {breach.cycle:,})")
+            self._blame_sender(outcome)
         if stop := hang(outcome):
             self._fail("liveness", outcome, stop.cycle, f"{plan.name}, {stop.message}")
         if self.lines:
@@ -186,6 +187,13 @@ class _Simulation:
                     self._blame(layer)
                     return first + comparison.first_failure[0], comparison.first_failure[1]
         return None
+
+    def _blame_sender(self, outcome: Outcome) -> None:
+        """A unit that withdraws or changes a waiting beat is at fault, whatever the others did."""
+        state = min((each for each in outcome.streams if each.fault), key=lambda each: each.fault_cycle, default=None)
+        if state and state.watch.link and not state.watch.after_fifo and len(self.layers) > 1:
+            for layer in (layer for layer in self.layers if state.watch.link.link in (*layer.inner, *layer.outputs)):
+                self._blame(layer)
 
     def _blame(self, layer: Layer, only_alone: bool = False) -> None:
         self.bench.details["wrong_layer"] = layer.details | {"only_alone": only_alone}

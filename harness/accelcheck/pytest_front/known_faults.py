@@ -50,8 +50,10 @@ class Fault(Schema):
         return any(_holds(each, facts) for each in conditions) and self._has_version(version)
 
     def _has_version(self, version: str) -> bool:
+        # A backend may say more after its number, such as the version of a front end.
+        number = version.partition(" ")[0]
         try:
-            return not self.versions or SpecifierSet(self.versions).contains(Version(version).base_version)
+            return not self.versions or SpecifierSet(self.versions).contains(Version(number).base_version)
         except InvalidVersion:
             return False
 
