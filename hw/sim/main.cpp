@@ -49,7 +49,7 @@ int main(int argc, char** argv) {
 #endif
     top.clk = 0;
     top.eval();
-    for (uint64_t edge = 1; !top.done && !context.gotFinish(); edge++) {
+    for (uint64_t edge = 1; !context.gotFinish(); edge++) {
         context.timeInc(HALF_PERIOD);
         top.clk = edge & 1;
         // Now and then the whole of eval, which also frees what the design's classes have dropped.

@@ -5,7 +5,10 @@ namespace ac {
 inline bool reset_has_acted = false;
 }
 
-// tb/ac_control.sv calls these two. $assertoff would leave `unique case` on.
+// tb/ac_control.sv calls these three. $finish would print what reads as the design's own ending.
+extern "C" inline void ac_finish() { Verilated::gotFinish(true); }
+
+// $assertoff would leave `unique case` on.
 extern "C" inline void ac_power_up() { Verilated::assertOn(false); }
 
 // The line tells the reader of the log which complaints to pass over.

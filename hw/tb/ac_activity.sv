@@ -15,8 +15,8 @@ module ac_activity #(
 
     always @(posedge clk) begin
         if (watching) begin
-            if (busy) busy_cycles = busy_cycles + 1;
-            else if (blocked) blocked_cycles = blocked_cycles + 1;
+            busy_cycles = busy_cycles + 64'(busy);
+            blocked_cycles = blocked_cycles + 64'(blocked & !busy);
             if (takes != gives) begin
                 held = takes ? held + 1 : held - 1;
                 if (held > peak) peak = held;

@@ -21,6 +21,7 @@ module ac_control (
     // Until reset has acted, registers hold anything, and an assertion or a `unique case` could object to that.
     import "DPI-C" function void ac_power_up();
     import "DPI-C" function void ac_reset_has_acted();
+    import "DPI-C" function void ac_finish();
     initial ac_power_up();
     always @(posedge clk) if (rst && cycle == -64'd8) ac_reset_has_acted();
 `else
@@ -51,6 +52,9 @@ module ac_control (
             else if ((cycle - moved_at) / MOST_WAITS >= patience) ending = HUNG;
             else if (deadline != 0 && cycle >= deadline) ending = LATE;
             done <= ending != 0;
+`ifdef VERILATOR
+            if (ending != 0) ac_finish();
+`endif
             if (cycle[HEARTBEAT_BITS-1:0] == 0) begin
                 $fdisplay(heartbeat, "%0d", cycle);
                 $fflush(heartbeat);

@@ -26,32 +26,42 @@ module ac_monitor #(
     logic [63:0] fault_cycle = '0, fault_beat = '0;
     int fault = 0;
 
+    task automatic note(int breach);
+        if (fault == 0) begin
+            fault = breach;
+            fault_cycle = cycle;
+            fault_beat = beats;
+        end
+    endtask
+
+    // Most links are idle in most cycles, and then cost one test.
     always @(posedge clk) begin : watch
         logic [64*WORDS-1:0] words;
-        int breach;
-        if (watching) begin
-            breach = !waiting ? 0 : !valid ? WITHDRAWN : data !== held ? CHANGED : 0;
 `ifndef VERILATOR
-            if ($isunknown(valid) || (valid && $isunknown(ready))) breach = UNKNOWN_HANDSHAKE;
-            else if (valid && $isunknown(data)) breach = UNKNOWN_DATA;
+        if (CHECKS && watching) begin
+            if ($isunknown(valid) || (valid && $isunknown(ready))) note(UNKNOWN_HANDSHAKE);
+            else if (valid && $isunknown(data)) note(UNKNOWN_DATA);
+        end
 `endif
-            if (CHECKS && breach != 0 && fault == 0) begin
-                fault = breach;
-                fault_cycle = cycle;
-                fault_beat = beats;
+        if (watching) begin
+            if (CHECKS && waiting) begin
+                if (!valid) note(WITHDRAWN);
+                else if (data !== held) note(CHANGED);
+                waiting = 1'b0;
             end
-            if (valid && ready) begin
-                if (beats < recorded) begin
-                    words = (64 * WORDS)'(data);
-                    ac_write_word(ID, cycle);
-                    for (int i = 0; i < WORDS; i++) ac_write_word(ID, words[64*i+:64]);
+            if (valid) begin
+                if (ready) begin
+                    if (beats < recorded) begin
+                        words = (64 * WORDS)'(data);
+                        ac_write_word(ID, cycle);
+                        for (int i = 0; i < WORDS; i++) ac_write_word(ID, words[64*i+:64]);
+                    end
+                    if (HAS_FIFO && level >= peak) peak = level + 1;
+                    beats = beats + 1;
+                end else if (CHECKS) begin
+                    held = data;
+                    waiting = 1'b1;
                 end
-                if (HAS_FIFO && level >= peak) peak = level + 1;
-                beats = beats + 1;
-            end
-            if (CHECKS) begin
-                if (valid && !ready && !waiting) held = data;
-                waiting = valid && !ready;
             end
         end
     end

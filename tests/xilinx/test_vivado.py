@@ -24,7 +24,7 @@ def test_out_of_context_gives_resources_and_timing(lab):
     build.stage("vivado")
     build.assert_check("resources")
     build.assert_check("timing")
-    assert "Vivado 2022.2 counts 900 of 70,560 lut (estimated 800)" in build.checks["resources"].message
+    assert "Vivado 2022.2 counts 900 of 53,200 lut (estimated 800)" in build.checks["resources"].message
     assert build.checks["timing"].evidence == "synthesized"
     assert (build.metrics["vivado_bram18"], build.metrics["vivado_setup_slack_ns"]) == (3, 1.25)
     assert commands(lab, "create_clock") == ["create_clock -name clk -period 5.000 clk"]

@@ -57,7 +57,7 @@ class Simulator:
             top="ac_testbench",
             write_extra=testbench.write_sources,
             extra_key=[testbench.texts, [cache.digest(path) for path in sorted((HW / "tb").iterdir())]],
-            public=("clk", "done"),
+            public=("clk",),
         )
         self.program = engines.build(design, engine, waves=waves, coverage=coverage)
         self.folder = link_memories(graph, rtl, folder)

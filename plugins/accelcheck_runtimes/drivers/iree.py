@@ -1,3 +1,4 @@
+import contextlib
 from typing import Any
 
 import iree.compiler
@@ -9,10 +10,17 @@ from iree.compiler.ir import Context
 
 VERSION = iree.compiler.version.VERSION
 REFUSAL = r"failed to legalize operation '(torch\.|tm_tensor)|Unknown ONNX tensor element type"
+# IREE knows some operators, batch norm among them, only in their later versions.
+_OLDEST_OPSET = 17
 
 
 def build(model: bytes) -> tuple[Any, Any]:
-    proto = onnx.shape_inference.infer_shapes(onnx.load_from_string(model), data_prop=True)
+    proto = onnx.load_from_string(model)
+    if any(each.version < _OLDEST_OPSET and each.domain in ("", "ai.onnx") for each in proto.opset_import):
+        # As `iree-import-onnx --opset-version` does. A model that cannot be converted may still compile as it is.
+        with contextlib.suppress(RuntimeError, onnx.version_converter.ConvertError):
+            proto = onnx.version_converter.convert_version(proto, _OLDEST_OPSET)
+    proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
     proto.graph.name = "main"
     info = onnx_importer.ModelInfo(proto)
     module = info.create_module(context=Context()).operation
