@@ -49,11 +49,10 @@ nightly: setup-all
 	$(BIN)/python benchmarks/false_alarms.py
 
 # The figures of docs/performance.md.
-benchmarks: setup
-	$(BIN)/python benchmarks/golden.py
-	$(BIN)/python benchmarks/engines.py
-	$(BIN)/python benchmarks/sizing.py
-	$(BIN)/python benchmarks/scaling.py
+benchmarks: setup-all
+	for name in engines golden sizing sweep_overhead finn_overhead scaling suite reports; do \
+		$(BIN)/python benchmarks/$$name.py || exit; \
+	done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""Start-up, the cost to an unrelated pytest run, and growth with frames and cases: CPU time and peak memory.
+"""Start-up, the cost to an unrelated pytest run, and growth with frames, layers and cases: CPU time and peak memory.
 
 python benchmarks/scaling.py
 """
@@ -9,7 +9,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import onnx
+
+from accelcheck.models.catalog import Bits
 from accelcheck.tables import table
+from accelcheck.zoo.network import Network
+from peers import no_cached_simulators
 
 MATRIX = """
 import accelcheck
@@ -34,6 +39,14 @@ def cost(folder, *arguments, rounds=2):
     return min(found)
 
 
+def write_chain(path, layers):
+    net = Network("chain", Bits(2, 2), (64,), calibration_frames=128)
+    x = net.quantize(net.input, 2, 1.0, signed=False)
+    for _ in range(layers):
+        x = net.activation(net.batch_norm(net.dense(x, 64)))
+    onnx.save(net.finish(x), path)
+
+
 def rows(folder):
     yield "accelcheck --help", cost(folder, "accelcheck", "--help", rounds=5)
     (folder / "test_plain.py").write_text("def test_plain():\n    pass\n")
@@ -49,7 +62,16 @@ def rows(folder):
             f"verify tfc, {frames:,} frames",
             cost(folder, *verify, "tfc", "--target-fps=100000", f"--frames={frames}"),
         )
-    yield "verify cnv at 1,000 fps, with its build", cost(folder, *verify, "cnv", "--target-fps=1000", rounds=1)
+    for layers in (4, 40):
+        write_chain(folder / "chain.onnx", layers)
+        (folder / "cache").mkdir(exist_ok=True)
+        with no_cached_simulators(Path(tempfile.mkdtemp(dir=folder / "cache"))):
+            yield f"verify {layers} dense layers, with the builds", cost(folder, *verify, "chain.onnx", rounds=1)
+    mutate = ["accelcheck", "mutate", "tfc", "--target=pynq", "--target-fps=10000", "--kind=weight,threshold"]
+    for count in (5, 50):
+        yield f"mutate tfc, {2 * count} memory faults", cost(folder, *mutate, f"--count={count}")
+    with no_cached_simulators(Path(tempfile.mkdtemp(dir=folder / "cache"))):
+        yield "verify cnv at 1,000 fps, with the builds", cost(folder, *verify, "cnv", "--target-fps=1000", rounds=1)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from accelcheck.golden.evaluate import evaluate
 from accelcheck.models.base import Tolerance
 from accelcheck.models.writer import Writer
 from accelcheck.rewrites import chain, model_of
+from dataflow_models import Sketch
 
 F = np.float32
 
@@ -192,3 +193,14 @@ def test_what_is_not_a_number_never_passes(value):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 16), (1, 1, 10)])
 def test_a_shape_that_would_broadcast_fails(shape):
     assert "has shape" in str(judged(chain((1, 10), "Relu"), np.zeros((1, 10)), np.zeros(shape)))
+
+
+@pytest.mark.parametrize("channels", [1, 255, 256, 2047, 2048, 4000])
+@pytest.mark.parametrize("frames", [1, 2, 5])
+def test_frames_that_share_a_pass_keep_their_own_extreme_sums(channels, frames):
+    net = Sketch()
+    model = net.finish(net.conv(net.typed("TERNARY", channels, 1, 2), np.ones((1, channels, 1, 1))))
+    signs = np.array([[1, -1], [-1, -1], [1, 1], [-1, 1], [0, 1]])[:frames].reshape(frames, 1, 1, 2)
+    inputs = np.repeat(signs, channels, axis=1)
+    inputs[:, 0] = 0
+    np.testing.assert_array_equal(model.golden(inputs), signs * (channels - 1))

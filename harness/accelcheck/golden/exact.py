@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -68,8 +68,25 @@ def _conv(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
         return None
     kernel, bound = _prepared(weights, tuple(range(1, rank)), x.peak)
     scale = np.repeat(by_group[:, 0], filters // groups) * weight_scale.ravel()
-    sums = windows.conv(node, x.codes.astype(kernel.dtype, copy=False), kernel)
+    codes, summed = x.codes.astype(kernel.dtype, copy=False), partial(windows.conv, node, weights=kernel)
+    # A code past its bounds, as a Trunc that does not clamp can give, must not spill into another frame.
+    sums = _in_pairs(summed, codes, bound) if x.low <= codes.min() and codes.max() <= x.high else summed(codes)
     return Quantized(sums, compact(along(scale, 1, rank)), -bound, bound)
+
+
+def _in_pairs(summed: Callable[[Array], Array], frames: Array, bound: int) -> Array:
+    """Where sums need only half of a float32's digits, one pass does two frames, each in its own digits."""
+    base, half = 2 << bound.bit_length(), len(frames) // 2
+    if not half or not 0 < bound * (base + 1) <= 1 << 24:
+        return summed(frames)
+    packed = frames[half:].copy(order="K")
+    packed[:half] += frames[:half] * base
+    both = summed(packed)
+    sums = np.empty_like(both, shape=(len(frames), *both.shape[1:]))
+    np.rint(both[:half] * (1 / base), out=sums[:half])
+    sums[half:] = both
+    sums[half : 2 * half] -= sums[:half] * base
+    return sums
 
 
 def _moved(x: Quantized, move: Callable[[Array], Array], shape: tuple[int, ...]) -> Quantized:
