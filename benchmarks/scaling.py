@@ -9,12 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import onnx
-
-from accelcheck.models.catalog import Bits
 from accelcheck.tables import table
-from accelcheck.zoo.network import Network
-from peers import no_cached_simulators
 
 MATRIX = """
 import accelcheck
@@ -40,6 +35,11 @@ def cost(folder, *arguments, rounds=2):
 
 
 def write_chain(path, layers):
+    import onnx
+
+    from accelcheck.models.catalog import Bits
+    from accelcheck.zoo.network import Network
+
     net = Network("chain", Bits(2, 2), (64,), calibration_frames=128)
     x = net.quantize(net.input, 2, 1.0, signed=False)
     for _ in range(layers):
@@ -62,6 +62,9 @@ def rows(folder):
             f"verify tfc, {frames:,} frames",
             cost(folder, *verify, "tfc", "--target-fps=100000", f"--frames={frames}"),
         )
+    # Imported late, because a child's peak memory is never below that of its parent.
+    from peers import no_cached_simulators
+
     for layers in (4, 40):
         write_chain(folder / "chain.onnx", layers)
         (folder / "cache").mkdir(exist_ok=True)

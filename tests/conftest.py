@@ -5,13 +5,14 @@ import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+NO_CORPUS = "ACCELCHECK_CORPUS is not set"
 
 
 @pytest.fixture(scope="session")
 def corpus():
     """Real files from outside the project."""
     if not os.environ.get("ACCELCHECK_CORPUS"):
-        pytest.skip("ACCELCHECK_CORPUS is not set")
+        pytest.skip(NO_CORPUS)
     return Path(os.environ["ACCELCHECK_CORPUS"]).absolute()
 
 
@@ -48,7 +49,8 @@ def pytest_make_collect_report():
 
 
 def _unskipped(report):
-    """CI installs every tool, so there a skip means that one is missing."""
-    if os.environ.get("ACCELCHECK_NO_SKIPS") and report.skipped and not hasattr(report, "wasxfail"):
+    """CI installs every tool, so there a skip means that one is missing. The corpus is no tool, and may be absent."""
+    is_skip = report.skipped and not hasattr(report, "wasxfail") and NO_CORPUS not in report.longrepr[2]
+    if os.environ.get("ACCELCHECK_NO_SKIPS") and is_skip:
         report.outcome, report.longrepr = "failed", f"a skip is a failure here: {report.longrepr[2]}"
     return report

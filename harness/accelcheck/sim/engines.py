@@ -16,6 +16,8 @@ from accelcheck.streams.stitch import HW
 from accelcheck.streams.wiring import literal
 
 ICARUS = "cocotb-icarus"
+# One function for a whole cycle runs 5% faster, but past this it takes the C++ compiler twice as long.
+_MANY_UNITS = 50
 COCOTB = ("cocotb", ICARUS)
 
 
@@ -68,6 +70,8 @@ def build(design: Design, engine: str, *, waves: bool = False, coverage: bool = 
         log.info("building the simulator")
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             arguments = ["--top-module", design.top, *design.overrides("-G"), *design.arguments(Path(scratch))]
+            if len(design.graph.units) > _MANY_UNITS:
+                arguments += ["--output-split-cfuncs", "2000"]
             if flavour.vpi and design.public is None:
                 arguments.append("--public-flat-rw")
             elif flavour.vpi:
