@@ -112,6 +112,7 @@ class Bench:
         self.used.add(self.backend.name)
         self.record(Check("compile", "passed", "estimated", f"{self.backend.name} {version}"))
         build = Build(self, artifact.model or model, artifact, job.folder)
+        build.options |= job.options
         if artifact.graph:
             build.size_fifos(fifo_sizing, settings)
         elif "simulation" in self.require:

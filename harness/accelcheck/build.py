@@ -27,6 +27,8 @@ class Build:
         self.bench, self.model, self.artifact, self.folder = bench, model, artifact, folder
         self.checks = {check.name: bench.record(check) for check in artifact.checks}
         self.metrics = dict(artifact.metrics)
+        self.options: dict[str, Any] = {}
+        """Those that the backend was given."""
         bench.metrics |= artifact.metrics
         bench.details |= artifact.details
 
@@ -84,7 +86,7 @@ class Build:
         `inputs`, `expect` and `device_outputs` are arrays, dicts of arrays or files, with a frame for each index of
         the first axis. `expect` replaces the golden model, and may be a function of the input arrays.
         `stall` is the chance that a port pauses in a cycle: 0 runs only at full rate, and None tries many patterns.
-        `layers` says whether each layer of a design is also driven alone: by default, unless `inputs` are given or
+        `layers` says whether each layer is also driven alone: by default for hardware, unless `inputs` are given or
         `stall` is 0.
         """
         tolerance = None if atol is None and rtol is None else Tolerance(atol or 0.0, rtol or 0.0)

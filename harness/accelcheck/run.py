@@ -218,6 +218,11 @@ def run_software(build: Build, request: Request) -> Run:
             run.judge_outputs(compare_with_given(run, run.outputs, request.tolerance), evidence)
     if run.outputs is not None:
         run.report_coverage()
+    if request.layers and artifact.execute and run.checks["outputs"].status == "passed":
+        from accelcheck.layers.recompiled import judge_layers
+
+        with bench.stopwatch.stage("layers"):
+            run.add(judge_layers(run, request))
     unmeasured = Check.skipped("throughput", "no cycles were measured")
     run.checks["throughput"] = build.checks.get("throughput") or bench.record(unmeasured)
     return run

@@ -127,3 +127,40 @@ def test_outputs_that_never_vary_fail_as_vacuous():
     assert "vacuous" in outputs_check(1000).message
     # One frame, however often it is sent, cannot be asked to vary.
     assert outputs_check(4, inputs=np.ones((20, 4))).status == "passed"
+
+
+def test_generated_frames_that_a_node_cannot_take_name_it():
+    net = Sketch()
+    model = net.finish(net.node("Gather", net.constant(np.eye(5)), net.input("tokens", (1, 3), np.int64)))
+    with pytest.raises(accelcheck.BadInput, match=r"\(Gather\) cannot take these frames .* give inputs"):
+        model.evaluate(model.stimulus(4, rng()))
+
+
+class ShortSums(accelcheck.Backend):
+    """Computes golden's answer, except that sums over 64 inputs saturate where random frames never take them."""
+
+    name, families = "short-sums", ("cpu",)
+
+    def compile(self, job):
+        graph = job.model.graph
+
+        def execute(frames):
+            for node in graph.nodes:
+                if node.op == "MatMul" and graph.constants[node.inputs[1]].shape == (64, 64):
+                    sums = codes(job.model, frames, name := node.outputs[0]).clip(-30, 30)
+                    return evaluate(graph, {name: sums}, graph.outputs, fed_codes=[name])
+            return job.model.evaluate(frames)
+
+        return accelcheck.Artifact(execute=execute)
+
+
+def test_a_software_backends_inner_layers_are_driven_alone_on_request():
+    net = Sketch()
+    x = net.quant(net.matmul(net.quant(net.input("x", (1, 16)), 2), rng().integers(-1, 2, (16, 64))), 2, 3, narrow=1)
+    model = net.finish(net.matmul(x, rng().integers(-1, 2, (64, 64))))
+    build = Bench("cpu", ShortSums()).compile(model)
+    build.run().assert_passed()
+    with pytest.raises(accelcheck.CheckFailed, match=r"whole model passed, but MatMul_\d is wrong when compiled alone"):
+        build.run(layers=True).assert_matches_golden()
+    healthy = Bench("cpu").compile("resnet-w2a2").run(20, layers=True)
+    assert healthy.checks["layers"].message == "10 layers are right when compiled alone"

@@ -43,13 +43,18 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--expect", metavar="Y.npy", help="expected outputs, or FILE.py:FUNCTION, in place of the golden model's")
     add("--stall", type=float, metavar="P", help="the chance that a port pauses; 0 runs only at full rate")
-    add("--no-layers", action="store_true", help="do not also drive each layer of a design alone")
+    alone = parser.add_mutually_exclusive_group().add_argument
+    alone("--layers", action="store_true", help="also drive each layer alone, as is the default for hardware")
+    alone("--no-layers", action="store_true", help="do not")
 
 
 def run_options(options: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `Build.run`."""
     given = {name: getattr(options, name) for name in ("frames", "inputs", "stall", "atol", "rtol")}
-    return given | {"expect": _expectation(options.expect), "layers": False if options.no_layers else None}
+    return given | {
+        "expect": _expectation(options.expect),
+        "layers": False if options.no_layers else options.layers or None,
+    }
 
 
 def pairs(flag: str, given: list[str]) -> dict[str, str]:

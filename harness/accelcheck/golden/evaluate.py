@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from accelcheck.errors import BadInput
 from accelcheck.golden import operators
 from accelcheck.golden.values import Array, Quantized, Value, code_type, real
 from accelcheck.models.graph import Graph
@@ -57,7 +58,10 @@ def evaluate(
             values = {name: fed(graph, name, frames[chunk], name in fed_codes) for name, frames in feeds.items()}
             for node in nodes:
                 inputs = [values.get(name, graph.constants.get(name)) for name in node.inputs]
-                values.update(zip(node.outputs, operators.apply(node, inputs), strict=True))
+                try:
+                    values.update(zip(node.outputs, operators.apply(node, inputs), strict=True))
+                except (ValueError, IndexError) as error:
+                    raise BadInput(f"{node} cannot take these frames ({error}); give inputs that suit it") from None
                 for name in node.inputs:
                     if last_use.get(name) is node:
                         values.pop(name, None)

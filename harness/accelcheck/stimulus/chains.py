@@ -62,9 +62,9 @@ class Chain:
         return math.prod(tensors[node.outputs[0]].shape) == math.prod(tensors[self.start].shape)
 
 
-def chains(graph: Graph, start: str, within: Collection[Node]) -> Iterator[tuple[Chain, Node]]:
-    """Each chain from `start`, with the first node after it that is not pointwise."""
-    waiting = [Chain(graph, start)]
+def chains(start: Chain, within: Collection[Node]) -> Iterator[tuple[Chain, Node]]:
+    """Each way in which a chain goes on, with the first node after it that is not pointwise."""
+    graph, waiting = start.graph, [start]
     while waiting:
         chain = waiting.pop()
         for node in (node for node in graph.consumers(chain.end) if node in within):
@@ -76,7 +76,7 @@ def chains(graph: Graph, start: str, within: Collection[Node]) -> Iterator[tuple
 
 def to_quantizer(graph: Graph, start: str, within: Collection[Node]) -> Chain | None:
     """The chain from `start` through its first quantizer, if no layer comes before that."""
-    for chain, node in chains(graph, start, within):
+    for chain, node in chains(Chain(graph, start), within):
         if node.op in STEP_OPS and chain.keeps_size(node):
             chain = chain.then(node)
             while (after := graph.consumers(chain.end)) and after[0].op in ("Clip", "DequantizeLinear"):

@@ -7,7 +7,7 @@ import numpy as np
 
 from accelcheck.golden.values import Array
 from accelcheck.models.node import Node
-from accelcheck.stimulus.chains import chains, thresholds, to_quantizer
+from accelcheck.stimulus.chains import Chain, chains, thresholds, to_quantizer
 from accelcheck.stimulus.ranges import Box, Ranges
 from accelcheck.stimulus.sums import Sums, is_sum
 
@@ -33,6 +33,14 @@ def in_turn(*sources: Iterator[Array]) -> Iterator[Array]:
     return (frame for frames in itertools.zip_longest(*sources) for frame in frames if frame is not None)
 
 
+def _beside_steps(chain: Chain, box: Box, most: int) -> Iterator[Array]:
+    for passing in thresholds(chain, box, max(1, most // 2)):
+        yield passing
+        yield np.maximum(passing - box.step, box.low)
+    yield box.high
+    yield box.low
+
+
 def directed(
     ranges: Ranges, name: str, within: Collection[Node], most: int, rng: np.random.Generator
 ) -> Iterator[Array]:
@@ -42,13 +50,9 @@ def directed(
     """
     graph, box = ranges.graph, ranges.box(name)
     plain = patterns(box, graph.tensors[name].frame_shape, rng)
-    if box.step and (chain := to_quantizer(graph, name, within)):
-        for passing in thresholds(chain, box, max(1, most // 2)):
-            yield passing
-            yield np.maximum(passing - box.step, box.low)
-        yield box.high
-        yield box.low
-    for chain, node in chains(graph, name, within):
+    quantizer = to_quantizer(graph, name, within) if box.step else None
+    steps = _beside_steps(quantizer, box, most) if quantizer else iter(())
+    for chain, node in chains(quantizer or Chain(graph, name), within):
         if is_sum(graph, node):
             sums = Sums(ranges, node, rng)
             beside, extremes = (
@@ -56,6 +60,7 @@ def directed(
                 for frames in (sums.beside_thresholds(within, most), sums.extremes())
             )
             yield from itertools.islice(extremes, 2)
-            yield from in_turn(plain, beside, extremes)
+            yield from in_turn(plain, steps, beside, extremes)
             return
+    yield from steps
     yield from plain

@@ -117,7 +117,7 @@ class Ranges:
 
     def _propagate(self, node: Node) -> None:
         graph, name, varying = self.graph, node.outputs[0], self.graph.varying(node)
-        only_first = varying == [node.inputs[0]]
+        only_first, is_whole = varying == [node.inputs[0]], name in graph.tensors and graph.tensors[name].is_integer
 
         def applied(*sides: int) -> Array:
             values = [self._ends[each][side] for each, side in zip(varying, sides * len(varying), strict=False)]
@@ -133,7 +133,7 @@ class Ranges:
             ends = centre - radius, centre + radius
         elif node.op == "Sub" and len(varying) == 2:
             ends = applied(0, 1), applied(1, 0)
-        elif node.op in _RISING or is_pointwise(graph, node) or (node.op in STEP_OPS and only_first):
+        elif node.op in _RISING or is_pointwise(graph, node) or (node.op in STEP_OPS and only_first and is_whole):
             ends = applied(0), applied(1)
         else:
             return
