@@ -14,10 +14,11 @@ from accelcheck.golden.compare import compare
 from accelcheck.golden.evaluate import evaluate
 from accelcheck.models.base import Frames, Port, compare_arrays
 from accelcheck.models.comparison import Comparison
-from accelcheck.models.frames import by_name, random_values
+from accelcheck.models.frames import by_name
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.result import Evidence
 from accelcheck.run import DEFAULT_FRAMES, Request, Run, compare_with_given, frame_count, named, start
+from accelcheck.stimulus.inputs import mixed_values
 from accelcheck.streams.graph import Link, StreamGraph
 from accelcheck.streams.tensors import Sent, off_links, onto_link, tensor_of
 
@@ -68,7 +69,7 @@ class Trial:
         ports = self._ports(graph.inputs, request.inputs, "the inputs")
         rng = np.random.default_rng(build.bench.seed)
         inputs = request.input_frames(
-            ports, lambda count: {port.name: random_values(port, count, rng) for port in ports}, default_frames
+            ports, lambda count: {port.name: mixed_values(port, count, rng) for port in ports}, default_frames
         )
         given = request.expect(*(x.copy() for x in inputs.values())) if callable(request.expect) else request.expect
         given = named(given, [link.name for link in graph.outputs], "the expected outputs")

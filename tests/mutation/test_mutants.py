@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,6 +121,14 @@ def test_the_command_refuses_what_would_prove_nothing(cli, tmp_path):
     ]:
         status, text = cli("mutate", *arguments)
         assert (status, words in text) == (2, True), text
+
+
+def test_faults_are_planted_in_a_users_own_rtl(cli):
+    example = Path(__file__).parents[2] / "examples" / "own-rtl"
+    design = ("--rtl", example / "design.toml", "--expect", f"{example / 'reference.py'}:net")
+    status, text = cli("mutate", *design, "--kind", "weight,lanes,handshake", "--count", 2)
+    assert status == 0, text
+    assert text.count(", caught: net ") == 6
 
 
 def test_line_coverage_on_request(cli, tmp_path):

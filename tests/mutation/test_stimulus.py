@@ -7,10 +7,12 @@ import pytest
 
 import accelcheck
 from accelcheck import Bench
+from accelcheck.datatypes import DataType
 from accelcheck.golden.evaluate import evaluate
+from accelcheck.models.frames import Port
 from accelcheck.operators import conv2d
 from accelcheck.stimulus.directed import directed
-from accelcheck.stimulus.inputs import random_frames
+from accelcheck.stimulus.inputs import mixed_values, random_frames
 from accelcheck.stimulus.ranges import Ranges
 from dataflow_models import Sketch
 
@@ -68,6 +70,14 @@ def test_patterns_and_extremes_are_among_the_frames():
     assert all(frame in rows for frame in ([0] * 24, [255] * 24, [255] + [0] * 23))
     assert any((np.diff(frame) > 0).all() for frame in frames)
     assert len(np.unique(frames[::2])) > 240
+
+
+@pytest.mark.parametrize("name", ["BIPOLAR", "INT16", "FIXED<12,3>", "UINT52"])
+def test_a_stream_with_no_model_gets_its_extremes(name):
+    kind = DataType.parse(name)
+    frames = mixed_values(Port("s", (30,), np.dtype(np.float64), kind), 20, rng()) / kind.scale
+    assert all([end] * 30 in frames.tolist() for end in (kind.min, kind.max))
+    assert frames.all() or not kind.bipolar
 
 
 @pytest.mark.parametrize("mode", ["ROUND", "FLOOR"])

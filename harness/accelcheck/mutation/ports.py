@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,8 @@ def wrapped(design: StreamGraph, fault: tuple[int, str, int], folder: Path) -> S
     (folder / "fault.mem").write_text(f"{number:x}\n{FAULTS.index(kind) + 1:x}\n{lane:x}\n")
 
     def inside(pins: Pins) -> Pins:
-        return replace(pins, data=f"inner.{pins.data}", valid=f"inner.{pins.valid}", ready=f"inner.{pins.ready}")
+        paths: dict[str, Any] = {role: f"inner.{path}" for role, path in vars(pins).items() if isinstance(path, str)}
+        return replace(pins, **paths)
 
     units = (
         replace(

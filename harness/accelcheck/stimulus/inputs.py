@@ -13,7 +13,7 @@ from accelcheck.golden.values import Array
 from accelcheck.models.frames import Frames, Port, random_values
 from accelcheck.models.graph import Graph
 from accelcheck.stimulus.chains import Chain, first_reaching, to_quantizer
-from accelcheck.stimulus.directed import directed, in_turn
+from accelcheck.stimulus.directed import directed, in_turn, patterns
 from accelcheck.stimulus.ranges import Box, Ends, Ranges, port_span
 
 MOST_DIRECTED = 1024
@@ -101,6 +101,17 @@ def mixed_in(frames: Array, aimed: Iterator[Array]) -> Array:
     for index, frame in zip(range(1, len(frames), 2), itertools.islice(aimed, MOST_DIRECTED), strict=False):
         frames[index] = frame.reshape(frames.shape[1:])
     return frames
+
+
+def mixed_values(port: Port, count: int, rng: np.random.Generator) -> Array:
+    """For a port that has `values` and no model behind it: random frames, and in turn extremes and patterns."""
+    frames, kind = random_values(port, count, rng), port.values
+    # A box's arithmetic is exact only as far as float64's.
+    if kind is None or kind.bits > 52:
+        return frames
+    low, high = (np.full(port.frame_shape, end) for end in port_span(port))
+    box = Box.around((low, high), np.array(kind.scale), 1 + kind.bipolar)
+    return mixed_in(frames, (frame * box.unit for frame in patterns(box, port.frame_shape, rng)))
 
 
 def mixed_frames(graph: Graph, ports: Sequence[Port], count: int, rng: np.random.Generator) -> Frames:
