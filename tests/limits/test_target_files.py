@@ -34,6 +34,7 @@ def test_a_misspelt_setting_is_refused_and_another_plugins_is_not(target):
 
 
 def test_a_misspelt_setting_of_hls4ml(target):
-    pytest.importorskip("hls4ml")
+    pytest.importorskip("hls4ml.converters")
+    pytest.importorskip("hls4ml.converters")
     with pytest.raises(BadInput, match="Did you mean 'precision'"):
         Bench(target('settings.hls4ml.precison = "fixed<8,4>"'), "hls4ml").compile("tfc")
