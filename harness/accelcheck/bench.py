@@ -135,7 +135,7 @@ class Bench:
         self.backend = None
         folder = self.new_folder("build")
         with self.stopwatch.stage("compile"):
-            artifact = load_design(Path(design), self.model, parameters, self.target, folder)
+            artifact = load_design(Path(design), self.model, parameters, self.target)
         return Build(self, self.model, artifact, folder)
 
     def record(self, check: Check) -> Check:

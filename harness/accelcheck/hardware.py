@@ -145,16 +145,16 @@ class _Simulation:
         self.result.judge_throughput("simulated")
 
     def _judge_outputs(self, outcome: Outcome, outputs: Sent) -> None:
-        completions = outcome.completions
-        if completions:
-            self.trial.judge(outputs, "simulated", lambda frames: self._taps(frames, outputs))
-        comparison = self.result.comparison
-        if comparison and comparison.failed:
+        if completions := outcome.completions:
+            comparison = self.trial.compare(outputs, lambda frames: self._taps(frames, outputs))
             frame = comparison.first_failure[0] if comparison.first_failure else 0
-            if found := self._first_wrong_layer(outcome.plan, frame):
+            if comparison.failed and (found := self._first_wrong_layer(outcome.plan, frame)):
                 comparison.first["wrong"] = found
-            self._fail("outputs", outcome, completions[frame] - 1, self.result.describe(comparison))
-        elif len(completions) < self.trial.frames:
+            self.result.judge_outputs(comparison, "simulated")
+            if comparison.failed:
+                self._fail("outputs", outcome, completions[frame] - 1, self.result.checks["outputs"].message)
+                return
+        if len(completions) < self.trial.frames:
             self._fail("outputs", outcome, 0, f"only {len(completions)} of {self.trial.frames} frames came out")
 
     def _taps(self, frames: NDArray[np.intp], outputs: Sent) -> Sent:
@@ -190,7 +190,7 @@ class _Simulation:
 
     def _blame_sender(self, outcome: Outcome) -> None:
         """A unit that withdraws or changes a waiting beat is at fault, whatever the others did."""
-        state = min((each for each in outcome.streams if each.fault), key=lambda each: each.fault_cycle, default=None)
+        state = outcome.first_fault
         if state and state.watch.link and not state.watch.after_fifo and len(self.layers) > 1:
             for layer in (layer for layer in self.layers if state.watch.link.link in (*layer.inner, *layer.outputs)):
                 self._blame(layer)

@@ -46,7 +46,6 @@ class Rig:
 
     def _simulator(self, engine: str, **flavour: bool) -> Simulator:
         with self.bench.stopwatch.stage("sim_build"):
-            flavour = {name: on for name, on in flavour.items() if on}
             simulator = Simulator(self.graph, self.rtl, self.bench.new_folder("run"), engine, **flavour)
         simulator.load(self.beats)
         return simulator

@@ -115,16 +115,13 @@ class Run:
         self.metrics |= metrics
         self.build.bench.metrics |= metrics
 
-    def describe(self, comparison: Comparison) -> str:
+    def judge_outputs(self, comparison: Comparison, evidence: Evidence) -> None:
+        self.comparison = comparison
         message, explain = str(comparison), self.build.artifact.explain
         if explain and comparison.first_failure:
             frame = comparison.first_failure[0]
             message = f"{message} {explain({name: x[frame : frame + 1] for name, x in self.inputs.items()})}".strip()
-        return message
-
-    def judge_outputs(self, comparison: Comparison, evidence: Evidence) -> None:
-        self.comparison = comparison
-        self.add(Check.of("outputs", not comparison.failed, evidence, self.describe(comparison)))
+        self.add(Check.of("outputs", not comparison.failed, evidence, message))
         if not comparison.failed and is_vacuous(self.inputs, self.expected):
             reason = f"vacuous: the expected outputs are the same for all {comparison.frames} frames, so a dead design"
             self.add(Check("outputs", "failed", evidence, f"{reason} would pass too. Give inputs that make them vary."))

@@ -16,7 +16,6 @@ from accelcheck.models.base import Frames, Port, compare_arrays
 from accelcheck.models.comparison import Comparison
 from accelcheck.models.frames import by_name
 from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.result import Evidence
 from accelcheck.run import DEFAULT_FRAMES, Request, Run, compare_with_given, frame_count, named, start
 from accelcheck.stimulus.inputs import mixed_values
 from accelcheck.streams.graph import Link, StreamGraph
@@ -30,7 +29,7 @@ _MOST_MISMATCHES = 5000
 
 
 class Trial:
-    """Give `sent` to a simulator or a board, and what comes back to `judge`."""
+    """Give `sent` to a simulator or a board, and what comes back to `compare`."""
 
     run: Run
     graph: StreamGraph
@@ -101,14 +100,14 @@ class Trial:
             ports.append(Port(link.name, shape, np.dtype(dtype), kind))
         return ports
 
-    def judge(self, received: Sent, evidence: Evidence, taps: Callable[[NDArray[np.intp]], Sent] | None = None) -> None:
-        """Check the leading frames that came back. `taps` gives the inner links' integers for chosen frames."""
+    def compare(self, received: Sent, taps: Callable[[NDArray[np.intp]], Sent] | None = None) -> Comparison:
+        """Compare the leading frames that came back. `taps` gives the inner links' integers for chosen frames."""
         with self.run.build.bench.stopwatch.stage("compare"):
             self.run.outputs = self.outputs(received)
             comparison = self._compare(received, self.run.outputs, taps)
-        self.run.judge_outputs(comparison, evidence)
         if comparison.failed:
             self._note_mismatches(self.run.outputs)
+        return comparison
 
     def outputs(self, received: Sent) -> Frames:
         """In the model's units."""

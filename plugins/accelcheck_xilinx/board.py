@@ -194,7 +194,7 @@ class _Session:
             received[lane.link.name] = unpack(beats, lane.link.stream)
             if lane.marked and (wrong := sideband.first_wrong(beats, lane.link)):
                 run.add(Check("protocol", "failed", "on-board", f"{lane.link.name}, beat {wrong[0]}: {wrong[1]}"))
-        self.trial.judge(received, "on-board")
+        self.trial.run.judge_outputs(self.trial.compare(received), "on-board")
         if not answer["repeats"] and run.checks["outputs"].status == "passed":
             run.add(
                 Check("outputs", "failed", "on-board", f"right at first, but on {board} the same frames then differed")

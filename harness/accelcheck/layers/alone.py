@@ -47,7 +47,7 @@ def _most_frames(layer: Layer, budget: int) -> int:
 
 
 def _stimulus(layer: Layer, ranges: Ranges, most: int, rng: np.random.Generator) -> Sent:
-    """Directed frames and at least two random ones, within the ranges that the layers before could produce."""
+    """Directed frames, and two random ones if there is room, within what the layers before could produce."""
     names = dict.fromkeys(map(tensor_of, layer.inputs))
     aimed = {name: [*itertools.islice(directed(ranges, name, layer.nodes, most, rng), most)] for name in names}
     count = min(most, 2 + max(map(len, aimed.values())))
@@ -130,9 +130,8 @@ class Alone:
         if outcome.stop:
             yield self._finding(None, "liveness", outcome, outcome.cycles, f"With each layer alone, {outcome.stop}.")
         owners = {link.name: layer for layer in self.layers for link in layer.links}
-        faulty = [state for state in outcome.streams if state.fault]
-        if faulty and (breach := first_breach(outcome)):
-            wires = min(faulty, key=lambda state: state.fault_cycle).watch.link
+        if (faulty := outcome.first_fault) and (breach := first_breach(outcome)):
+            wires = faulty.watch.link
             layer = owners[wires.link.name] if wires else None
             text = f"Driven alone, {layer.name if layer else 'a layer'} breaks the protocol: {breach.message}."
             yield self._finding(layer, "protocol", outcome, breach.cycle, text)
@@ -158,7 +157,7 @@ class Alone:
         """A unit that breaks its backend's promise, though another may hide that in the whole design."""
 
         def gaps(link: Link) -> list[int]:
-            return np.diff(outcome.times(link)[link.stream.beats - 1 :: link.stream.beats]).tolist()
+            return np.diff(outcome.frame_ends(link)).tolist()
 
         for layer, frames in self.frames.items():
             if any(link.depth == outcome.state(link).peak < frames * link.stream.beats for link in layer.inner):

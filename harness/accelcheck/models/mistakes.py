@@ -1,11 +1,9 @@
 """Recognises the common ways in which a frame goes wrong."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from accelcheck.golden.values import Array
+
 _LONGEST_SHIFT = 64
 # With fewer wrong elements, chance would often look like an order.
 _FEWEST_MISPLACED = 4

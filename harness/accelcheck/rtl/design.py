@@ -26,10 +26,8 @@ from accelcheck.targets import Target
 from accelcheck.userfiles import read_toml
 
 
-def load_design(
-    path: Path, model: Model | None, parameters: Parameters, target: Target | None, folder: Path
-) -> Artifact:
-    """`parameters` override those in the file. The design's files are read in place, so `folder` stays empty."""
+def load_design(path: Path, model: Model | None, parameters: Parameters, target: Target | None) -> Artifact:
+    """`parameters` override those in the file."""
     path = path / "design.toml" if path.is_dir() else path
     keys = read_toml(path, DesignKeys)
     sources = gather(path, keys)

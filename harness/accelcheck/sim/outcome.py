@@ -107,6 +107,11 @@ class Outcome:
         return self.plan.frames * state.watch.link.link.stream.beats if state.watch.link else None
 
     @property
+    def first_fault(self) -> StreamState | None:
+        """The stream that first withdrew or changed a beat."""
+        return min((state for state in self.streams if state.fault), key=lambda state: state.fault_cycle, default=None)
+
+    @property
     def all_taken(self) -> bool:
         return all(self.state(link).beats == self.total(self.state(link)) for link in self.testbench.graph.inputs)
 
@@ -128,9 +133,13 @@ class Outcome:
         """The cycle of each recorded beat."""
         return self._record(link, after_fifo)[:, 0].astype(np.int64)
 
+    def frame_ends(self, link: Link) -> NDArray[np.int64]:
+        """The cycle of each frame's last beat."""
+        return self.times(link)[link.stream.beats - 1 :: link.stream.beats]
+
     @cached_property
     def completions(self) -> list[int]:
         """For each frame that came out whole, the cycles from the end of reset to its last beat."""
-        ends = [self.times(link)[link.stream.beats - 1 :: link.stream.beats] for link in self.testbench.graph.outputs]
+        ends = [self.frame_ends(link) for link in self.testbench.graph.outputs]
         whole = min(map(len, ends))
         return (np.max([each[:whole] for each in ends], axis=0) + 1).tolist()

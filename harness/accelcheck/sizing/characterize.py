@@ -17,7 +17,7 @@ def characterize(trials: Trials) -> Depths:
     graph, plan = trials.graph, replace(trials.plan(_FRAMES), record="all")
     # With every link cut, one run holds all the nodes, and none of them feels another.
     alone = trials.run_deep(plan, cut=1)
-    frame_ends = [alone.times(link)[link.stream.beats - 1 :: link.stream.beats] for link in graph.links if link.source]
+    frame_ends = [alone.frame_ends(link) for link in graph.links if link.source]
     period = math.ceil(max(steady_interval(ends.tolist()) for ends in frame_ends))
     paced = trials.run_deep(plan, cut=1, period=period, cut_period=period)
     patterns = {link: (paced.times(link), paced.times(link, after_fifo=True)) for link in graph.inner}

@@ -45,13 +45,15 @@ class Chain:
         ends = evaluate(self.graph, {self.start: frames}, [self.end], [self.end], fed_codes=())[self.end]
         return ends.reshape(len(frames), -1)[:, self.places].reshape(values.shape).astype(np.float64)
 
-    def back(self, frames: Array, end: Box, start: Box) -> Array:
-        """The values in the box `start` that come nearest to making `frames` in the box `end`."""
+    def back(self, frames: Iterator[Array], end: Box, start: Box) -> Iterator[Array]:
+        """The values in the box `start` that come nearest to making each of `frames` in the box `end`."""
         if not self.nodes:
-            return frames
+            yield from frames
+            return
         first, last = self(np.stack([start.low, start.high]) * start.unit)
-        fractions = end.fractions(frames)[:, self.places]
-        return start.at(np.where(first > last, 1 - fractions, fractions))
+        for frame in frames:
+            fractions = end.fractions(frame)[self.places]
+            yield start.at(np.where(first > last, 1 - fractions, fractions))
 
     def then(self, node: Node) -> "Chain":
         return Chain(self.graph, self.start, (*self.nodes, node))

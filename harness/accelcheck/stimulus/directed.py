@@ -55,10 +55,8 @@ def directed(
     for chain, node in chains(quantizer or Chain(graph, name), within):
         if is_sum(graph, node):
             sums = Sums(ranges, node, rng)
-            beside, extremes = (
-                (chain.back(frame[None], sums.box, box)[0] for frame in frames)
-                for frames in (sums.beside_thresholds(within, most), sums.extremes())
-            )
+            beside = chain.back(sums.beside_thresholds(within, most), sums.box, box)
+            extremes = chain.back(sums.extremes(), sums.box, box)
             yield from itertools.islice(extremes, 2)
             yield from in_turn(plain, steps, beside, extremes)
             return

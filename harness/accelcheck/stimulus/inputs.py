@@ -88,7 +88,7 @@ class _Input:
         chain, middles = self.head.chain, Box.around(self.head.reach(0.5), None)
         codes = ranges.box(chain.end)
         aimed = directed(ranges, chain.end, self.nodes, most, self.rng)
-        floats = (chain.back(frame[None], codes, middles)[0] for frame in aimed)
+        floats = chain.back(aimed, codes, middles)
         return itertools.chain(itertools.islice(floats, 3), in_turn(self.head.beside_steps(), floats))
 
 
