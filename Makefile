@@ -40,6 +40,7 @@ backends: setup-all
 	$(BIN)/pytest -n auto suites/test_finn_layers.py --target pynq --backend finn --require finn
 	$(BIN)/pytest suites/test_finn_layers.py -k vector_vector --target vck190 --backend finn --require finn
 	$(BIN)/pytest -n auto suites/test_synthesis.py --target pynq --require synthesis
+	$(BIN)/accelcheck verify tfc-mnist --target pynq --backend hls4ml --option 'precision=fixed<48,16>' --require hls4ml
 
 nightly: setup-all
 	$(BIN)/accelcheck nightly examples/nightly.toml

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from accelcheck import Bench, CheckFailed, tools
+from accelcheck.errors import ToolError
 from accelcheck.mutation import campaign
 from accelcheck.mutation.mutant import KINDS
 from accelcheck.reduction import reduce
@@ -89,6 +90,17 @@ def test_a_threshold_that_parity_hides_is_proven_equivalent_and_raises_no_alarm(
     fates = [campaign.fate(*each) for each in campaign.draw([build], ["threshold"], 12, seed=0)]
     assert {fate.status for fate in fates} == {"caught", "equivalent"}
     assert all(bool(fate.failed) != bool(fate.mutant.equivalent) for fate in fates)
+
+
+def test_a_mutant_that_fails_against_its_proof_stops_the_campaign(tfc):
+    mutant = replace(mutant_of(tfc, "rounding", "Quant_2"), equivalent="it was wrongly proven")
+    with pytest.raises(ToolError, match="a false alarm or a false proof"):
+        campaign.fate(tfc, "rounding", mutant)
+
+
+def test_layers_that_cannot_be_driven_alone_are_reported_as_skipped(tfc):
+    run = tfc.run(inputs=np.zeros((2, 784)), expect=np.zeros((2, 10)), layers=True)
+    assert run.checks["layers"].status == "skipped"
 
 
 def test_memory_faults_need_no_new_build(tfc, caplog):
