@@ -10,7 +10,8 @@ import time
 from collections import Counter
 
 from accelcheck import Bench, load
-from accelcheck.tables import table
+from accelcheck.support.tables import table
+from accelcheck_tflite.model import TfliteModel
 from accelcheck_vela import vela_script
 from accelcheck_vela.compiler import REPORTS, installed
 from accelcheck_vela.flow import programs_of
@@ -18,7 +19,6 @@ from accelcheck_vela.settings import settings_of
 from accelcheck_vela.stream.check import check_streams
 from accelcheck_vela.stream.corrupt import corruptions
 from accelcheck_vela.stream.verifier import verify
-from accelcheck_vela.tflite.model import TfliteModel
 from accelcheck_vela.tflite.network import Network
 
 ROUNDS = 7

@@ -6,12 +6,12 @@ python benchmarks/engines.py [small|wide|long ...]
 import sys
 
 from accelcheck import Bench
-from accelcheck.rig import beats_of
-from accelcheck.run import Request
+from accelcheck.flow.reference import reference_for
+from accelcheck.flow.request import Request
+from accelcheck.sim.passes import beats_of
 from accelcheck.sim.plan import full_rate
 from accelcheck.sim.simulator import Simulator
-from accelcheck.tables import table
-from accelcheck.trial import Trial
+from accelcheck.support.tables import table
 from peers import BareLoop, Cocotb, cpu_seconds, no_cached_simulators, rate
 
 DESIGNS = {"small": ("tfc-w2a2", 10_000), "wide": ("sfc-w2a2", 200_000), "long": ("resnet-w2a2", 10_000)}
@@ -23,7 +23,8 @@ def rows(name):
     bench = Bench("pynq")
     build = bench.compile(model, target_fps=fps)
     frames = CYCLES // build.graph.cycles
-    beats = beats_of(build.graph, Trial(build, Request(frames, None, None, None, 0, "native", None)).sent)
+    reference = reference_for(Request(frames), build.model, build.graph, bench.seed)
+    beats = beats_of(build.graph, reference.host_of(build.graph).send(reference.inputs))
 
     def simulator(engine):
         return Simulator(build.graph, build.rtl, bench.new_folder("run"), engine)

@@ -6,7 +6,7 @@ python benchmarks/false_alarms.py [SEEDS] [BACKEND ...]
 import sys
 
 from accelcheck import Bench, load
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 
 PERCEPTRONS = ["tfc-w1a1", "tfc-w2a2", "tfc-w4a4", "tfc-w8a8", "tfc-mnist"]
 CONVOLUTIONAL = ["resnet-w2a2", "mobilenet-w4a4"]

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import accelcheck
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 from accelcheck_finn import environment, specimens
 from accelcheck_finn.cut import cut
 from accelcheck_finn.stages import CHILD

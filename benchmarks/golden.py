@@ -18,7 +18,7 @@ from qonnx.transformation.infer_shapes import InferShapes
 from qonnx.util.cleanup import cleanup_model
 
 import accelcheck
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 
 ROUNDS = 3
 MOST_ELEMENTS = 800_000

@@ -13,29 +13,33 @@ from collections import Counter
 import numpy as np
 
 from accelcheck import Bench
+from accelcheck.flow.reference import reference_for
+from accelcheck.flow.request import Request
+from accelcheck.ir import frame_count
 from accelcheck.mutation import campaign
-from accelcheck.mutation.mutant import KINDS
-from accelcheck.rig import Rig, beats_of, received
-from accelcheck.run import Request
+from accelcheck.plugin.mutants import KINDS
+from accelcheck.sim.passes import Conditions, PassRunner, beats_of, received
 from accelcheck.sim.plan import full_rate
 from accelcheck.stimulus.inputs import random_frames
-from accelcheck.tables import table
-from accelcheck.trial import Trial
+from accelcheck.support.progress import Stopwatch
+from accelcheck.support.tables import table
 
 NETWORKS = {"tfc-w2a2": 10_000, "cnv-w2a2": 1_000, "resnet-w2a2": 10_000}
 
 
 def usual_practice_catches(build, mutant):
     faulty, model = campaign.planted(build, mutant), build.model
-    count = Trial(build, Request(None, None, None, None, 0, "native", None)).frames
-    frames = random_frames(model.graph, model.inputs, count, np.random.default_rng(build.bench.seed))
-    trial = Trial(faulty, Request(None, frames, None, None, 0, "native", None))
-    rig = Rig(faulty.bench, faulty.graph, faulty.rtl, beats_of(faulty.graph, trial.sent), "native")
-    outcome = rig.run(full_rate(faulty.graph, count))
+    seed = build.bench.seed
+    count = frame_count(reference_for(Request(), model, build.graph, seed).inputs)
+    frames = random_frames(model.graph, model.inputs, count, np.random.default_rng(seed))
+    reference = reference_for(Request(inputs=frames), model, faulty.graph, seed)
+    host, conditions = reference.host_of(faulty.graph), Conditions(faulty.folder, Stopwatch())
+    runner = PassRunner(faulty.graph, faulty.rtl, beats_of(faulty.graph, host.send(frames)), conditions)
+    outcome = runner.run(full_rate(faulty.graph, count))
     if len(outcome.completions) < count:
         return True
-    outputs = trial.outputs(received(outcome, faulty.graph.outputs, count))
-    return not all(np.allclose(outputs[name], right, 1e-3, 1e-3) for name, right in trial.run.expected.items())
+    outputs = host.outputs(frames, received(outcome, faulty.graph.outputs, count))
+    return not all(np.allclose(outputs[name], right, 1e-3, 1e-3) for name, right in reference.expected.items())
 
 
 def both(build, kind, mutant):

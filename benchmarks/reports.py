@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 
 ROOT = Path(__file__).parents[1]
 

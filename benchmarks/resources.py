@@ -6,7 +6,7 @@ python benchmarks/resources.py [MODEL@FPS ...]
 import sys
 
 from accelcheck import Bench
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 
 # The estimates were fitted to single modules of TFC, CNV and the residual network.
 TUNED_ON = ["tfc-w2a2@10000", "cnv-w1a1@1000"]

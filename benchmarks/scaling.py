@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 
 MATRIX = """
 import accelcheck
@@ -18,7 +18,7 @@ import accelcheck
 def test_case(accel, model, n):
     pass
 """
-WITHOUT_US = ["-p", "no:accelcheck", "-p", "no:accelcheck_allure", "-p", "no:accelcheck_farm"]
+WITHOUT_US = [f"-pno:accelcheck{name}" for name in ("", "_allure", "_farm", "_vela", "_xilinx")]
 
 
 def cost(folder, *arguments, rounds=2):

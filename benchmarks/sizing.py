@@ -11,10 +11,10 @@ import sys
 import numpy as np
 
 from accelcheck import Bench
-from accelcheck.registry import SIZING_METHODS
+from accelcheck.plugin.registry import SIZING_METHODS
 from accelcheck.sizing import METHODS
 from accelcheck.sizing.trials import Trials
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 from peers import Cocotb, cpu_seconds, no_cached_simulators, rate
 
 DESIGNS = {"resnet-w2a2": 10_000, "cnv-w2a2": 1_000}

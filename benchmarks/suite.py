@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 from peers import cpu_seconds, no_cached_simulators
 
 HERE = Path(__file__).parent

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from accelcheck.operators import conv2d
-from accelcheck.tables import table
+from accelcheck.support.tables import table
 from accelcheck_runtimes.backend import Runtime
 
 FRAMES = 8

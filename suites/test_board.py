@@ -3,8 +3,8 @@
 import pytest
 
 import accelcheck
-from accelcheck_farm.settings import read_farm
 from accelcheck_xilinx.board import pool_of
+from accelcheck_xilinx.farm.settings import read_farm
 
 pytestmark = [pytest.mark.vivado, pytest.mark.board]
 

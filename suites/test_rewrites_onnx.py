@@ -6,10 +6,12 @@ import pytest
 import accelcheck
 from accelcheck.operators import CHOICES, conv2d
 from accelcheck.rewrites import Package, chain
+from accelcheck_runtimes import optimizer
 
 pytestmark = pytest.mark.rewrites
 qonnx = Package("qonnx")
-optimize = Package("onnxruntime")("accelcheck_runtimes.optimizer.optimize")
+# By its file, since the environment of ACCELCHECK_ONNXRUNTIME_PYTHON need not have accelcheck.
+optimize = Package("onnxruntime")(f"{optimizer.__file__}:optimize")
 WEIGHTS = np.random.default_rng(0).uniform(-1, 1, (3, 3, 3, 3))
 CONV = {"kernel_shape": [3, 3], "strides": [1, 1], "dilations": [1, 1], "group": 1, "pads": [0] * 4}
 

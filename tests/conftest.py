@@ -29,7 +29,8 @@ def cli(capfd):
 
 
 def pytest_configure():
-    from accelcheck import cache, tools
+    from accelcheck import cache
+    from accelcheck.support import tools
 
     # pytester moves HOME, and the runs that it starts must still find the tools and the builds.
     os.environ["ACCELCHECK_TOOLS"] = str(tools.root())

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from accelcheck import Bench
-from accelcheck.models.frames import random_values
+from accelcheck.ir.frames import random_values
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.writer import Writer
 from accelcheck.operators import Window
@@ -79,7 +79,7 @@ def assert_all_in_hardware(build):
     firsts = {
         node.name for node in build.model.graph.nodes if node.op == "DequantizeLinear" and node.inputs[0] in inputs
     }
-    assert set(build.artifact.details["host_nodes"]) <= firsts
+    assert set(build.details["host_nodes"]) <= firsts
 
 
 def assert_cases(cases, frames, **options):
@@ -91,12 +91,13 @@ def assert_cases(cases, frames, **options):
         port.name: np.broadcast_to(array, (frames, *port.frame_shape)).astype(port.dtype)
         for port, array in zip(model.inputs, arrays, strict=True)
     }
-    run = compiled(model).run(inputs=given, **options)
+    build = compiled(model)
+    run = build.run(inputs=given, **options)
     for case, name, values in zip(cases, outputs, map(np.asarray, right), strict=True):
         expected = values if values.ndim == run.outputs[name].ndim else np.stack([values] * frames)
         np.testing.assert_array_equal(run.outputs[name], expected, err_msg=case)
     run.assert_matches_golden()
-    assert_all_in_hardware(run.build)
+    assert_all_in_hardware(build)
     return run
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import toys
-from accelcheck import registry
+from accelcheck.plugin import registry
 
 # Other projects' plugins are slow to import, and have tests of their own here.
 QUICK = "-p no:pytest_embedded -p no:labgrid -p no:cacheprovider"

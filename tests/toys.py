@@ -117,7 +117,7 @@ def accelcheck_backends():
 
 def burn(build):
     """A stage whose tool always breaks."""
-    build.bench.files["burner log"] = path = build.folder / "burner.log"
+    build.record.files["burner log"] = path = build.folder / "burner.log"
     path.write_text("no licence")
     raise accelcheck.ToolError("the burner broke")
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from cocotb_tools.runner import get_runner
 
-from accelcheck import tools
+from accelcheck.support import tools
 
 HERE = Path(__file__).parent
-os.environ["PATH"] += os.pathsep + str(tools.find("verilator").path.parent)
+os.environ["PATH"] += os.pathsep + str(tools.find(tools.VERILATOR).path.parent)
 
 
 def cpu_seconds(work):

@@ -3,36 +3,41 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import pluggy
+
 if TYPE_CHECKING:
-    from accelcheck.backend import Artifact as Artifact
-    from accelcheck.backend import Backend as Backend
-    from accelcheck.backend import Job as Job
-    from accelcheck.bench import Bench as Bench
-    from accelcheck.build import Build as Build
-    from accelcheck.errors import BadInput as BadInput
-    from accelcheck.errors import CheckFailed as CheckFailed
-    from accelcheck.errors import CompilerFailure as CompilerFailure
-    from accelcheck.errors import MissingTool as MissingTool
-    from accelcheck.errors import ToolError as ToolError
-    from accelcheck.errors import Unsupported as Unsupported
-    from accelcheck.hooks import hookimpl as hookimpl
-    from accelcheck.models.catalog import load as load
+    from accelcheck.flow.bench import Bench as Bench
+    from accelcheck.flow.build import Build as Build
+    from accelcheck.flow.run import Run as Run
+    from accelcheck.plugin.backend import Artifact as Artifact
+    from accelcheck.plugin.backend import Backend as Backend
+    from accelcheck.plugin.backend import Job as Job
+    from accelcheck.plugin.loading import load as load
+    from accelcheck.plugin.targets import Target as Target
     from accelcheck.pytest_front.matrix import matrix as matrix
-    from accelcheck.result import Check as Check
-    from accelcheck.result import Result as Result
-    from accelcheck.targets import Target as Target
+    from accelcheck.results.check import Check as Check
+    from accelcheck.results.check import CheckFailed as CheckFailed
+    from accelcheck.results.result import Result as Result
+    from accelcheck.support.errors import BadInput as BadInput
+    from accelcheck.support.errors import CompilerFailure as CompilerFailure
+    from accelcheck.support.errors import MissingTool as MissingTool
+    from accelcheck.support.errors import ToolError as ToolError
+    from accelcheck.support.errors import Unsupported as Unsupported
+
+hookimpl = pluggy.HookimplMarker("accelcheck")
 
 # Names load on first use, because every pytest run on the machine imports this package.
 _NAMES_BY_MODULE = {
-    "backend": ("Artifact", "Backend", "Job"),
-    "bench": ("Bench",),
-    "build": ("Build",),
-    "errors": ("BadInput", "CheckFailed", "CompilerFailure", "MissingTool", "ToolError", "Unsupported"),
-    "hooks": ("hookimpl",),
-    "models.catalog": ("load",),
+    "flow.bench": ("Bench",),
+    "flow.build": ("Build",),
+    "flow.run": ("Run",),
+    "plugin.backend": ("Artifact", "Backend", "Job"),
+    "plugin.loading": ("load",),
+    "plugin.targets": ("Target",),
     "pytest_front.matrix": ("matrix",),
-    "result": ("Check", "Result"),
-    "targets": ("Target",),
+    "results.check": ("Check", "CheckFailed"),
+    "results.result": ("Result",),
+    "support.errors": ("BadInput", "CompilerFailure", "MissingTool", "ToolError", "Unsupported"),
 }
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import tempfile
 import time
 import zlib
@@ -15,10 +16,11 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from accelcheck.errors import BadInput, ToolError
+from accelcheck.support.disk import naming_full_disk, refuse_full_disk
+from accelcheck.support.errors import BadInput, ToolError
 
 _SEAL = "seal.json"
-_LARGEST_SUMMED = 16 << 20
+_CHUNK_BYTES = 1 << 20
 _IN_USE_SECONDS = 6 * 3600
 
 
@@ -60,8 +62,11 @@ def _make(folder: Path, make: Callable[[Path], None]) -> None:
     with tempfile.TemporaryDirectory(prefix=f"{folder.name}.partial-", dir=folder.parent) as scratch:
         partial = Path(scratch, "entry")
         partial.mkdir()
-        make(partial)
-        (partial / _SEAL).write_text(json.dumps(_fingerprints(partial)))
+        with naming_full_disk(root()):
+            make(partial)
+            # A tool may have cut a file short, and said nothing.
+            refuse_full_disk(root())
+            (partial / _SEAL).write_text(json.dumps(_fingerprints(partial)))
         partial.rename(folder)
 
 
@@ -77,7 +82,7 @@ def _trim(most: float) -> None:
     entries = []
     for seal in root().glob(f"*/{'[0-9a-f]' * 32}/{_SEAL}"):
         with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
-            size = sum(size for size, _ in json.loads(seal.read_text()).values())
+            size = sum(size for size, *_ in json.loads(seal.read_text()).values())
             entries.append((seal.stat().st_mtime, size, seal.parent))
     total = sum(size for _, size, _ in entries)
     for used_at, size, folder in sorted(entries):
@@ -95,8 +100,14 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _fingerprints(folder: Path) -> dict[str, list[int]]:
-    sizes = {path: path.stat().st_size for path in folder.rglob("*") if path.is_file() and path != folder / _SEAL}
-    return {
-        str(path.relative_to(folder)): [size, zlib.crc32(path.read_bytes()) if size <= _LARGEST_SUMMED else 0]
-        for path, size in sizes.items()
-    }
+    files = [path for path in folder.rglob("*") if path.is_file() and path != folder / _SEAL]
+    return {str(path.relative_to(folder)): _fingerprint(path) for path in files}
+
+
+def _fingerprint(path: Path) -> list[int]:
+    """Its size, its checksum, and whether it can be run."""
+    status, checksum = path.stat(), 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            checksum = zlib.crc32(chunk, checksum)
+    return [status.st_size, checksum, status.st_mode & stat.S_IXUSR]

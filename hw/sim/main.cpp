@@ -11,7 +11,8 @@ namespace {
 constexpr uint64_t HALF_PERIOD = 5000;  // picoseconds
 constexpr int64_t RESET_CYCLES = 16;
 
-#if AC_DIRECT
+// Waves need eval itself, which tells the tracer that signals may have changed.
+#if AC_DIRECT && !AC_WAVES
 // What Vtop::eval does, without its virtual call for each scheduling region: those cost more than a small design.
 inline void settle(Vtop& top) {
     Vtop___024root* const root = top.rootp;

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from accelcheck.errors import BadInput
-from accelcheck.result import Check, Result
-from accelcheck.userfiles import read_json
+from accelcheck import BadInput, Check, Result
+from accelcheck.plugin import read_json
 
 WRONG_OUTPUT = "Wrong output"
 THROUGHPUT = "Throughput"

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from accelcheck.figures import Figures, changes
-from accelcheck.result import Result
-from accelcheck.tables import printable
-from accelcheck.userfiles import read_json
+from accelcheck import Result
+from accelcheck.plugin import Snapshot, changes, printable, read_json
 from accelcheck_allure import categories
 from accelcheck_allure.entries import RESULT_ATTACHMENT
 from accelcheck_allure.generator import read_results
@@ -29,39 +27,43 @@ _TITLES = {
 
 
 @dataclass(frozen=True)
-class Record:
+class CaseOfNight:
     """One case on one night."""
 
     status: str
     category: str | None
     message: str
     again: str | None
-    figures: Figures | None
+    snapshot: Snapshot | None
 
 
-def read_night(results: Path) -> dict[str, Record]:
+def read_night(results: Path) -> dict[str, CaseOfNight]:
     """By case. Of a case that ran twice, the later run."""
     entries = sorted(read_results(results), key=lambda entry: entry.get("start", 0))
     return {entry.get("fullName", entry["name"]): _record(entry, results) for entry in entries}
 
 
-def _record(entry: Mapping[str, Any], results: Path) -> Record:
+def _record(entry: Mapping[str, Any], results: Path) -> CaseOfNight:
     labels = {each["name"]: each.get("value") for each in entry.get("labels", ())}
     sources = [each["source"] for each in entry.get("attachments", ()) if each.get("name") == RESULT_ATTACHMENT]
-    figures = Figures.of(Result.from_json(read_json(results / sources[0]))) if sources and "backend" in labels else None
+    snapshot = (
+        Snapshot.of(Result.from_json(read_json(results / sources[0]))) if sources and "backend" in labels else None
+    )
     status, message = _STATUSES.get(entry["status"], "not run"), entry.get("statusDetails", {}).get("message", "")
-    return Record(status, labels.get("category"), message, labels.get("again"), figures)
+    return CaseOfNight(status, labels.get("category"), message, labels.get("again"), snapshot)
 
 
-def compare(tonight: Mapping[str, Record], earlier: Iterable[Mapping[str, Record]]) -> dict[str, dict[str, str]]:
+def compare(
+    tonight: Mapping[str, CaseOfNight], earlier: Iterable[Mapping[str, CaseOfNight]]
+) -> dict[str, dict[str, str]]:
     """The cases under each heading, with a line on each. `earlier` gives the newest night first.
 
     A case is held to the last night on which it ran, so a night that cut it off hides nothing.
     """
     found: dict[str, dict[str, str]] = {heading: {} for heading in _TITLES}
-    ran: dict[str, Record] = {}
-    judged: dict[str, Record] = {}
-    measured: dict[str, Figures] = {}
+    ran: dict[str, CaseOfNight] = {}
+    judged: dict[str, CaseOfNight] = {}
+    measured: dict[str, Snapshot] = {}
     for age, night in enumerate(earlier):
         for case, record in night.items():
             if age == 0 and case not in tonight and record.again:
@@ -70,19 +72,19 @@ def compare(tonight: Mapping[str, Record], earlier: Iterable[Mapping[str, Record
                 ran.setdefault(case, record)
             if record.status in ("passed", "failed"):
                 judged.setdefault(case, record)
-            if record.figures and record.figures.metrics:
-                measured.setdefault(case, record.figures)
+            if record.snapshot and record.snapshot.metrics:
+                measured.setdefault(case, record.snapshot)
     for case, record in sorted(tonight.items()):
         if heading := _heading(record, ran.get(case), judged.get(case)):
             found[heading][case] = f"was: {judged[case].message}" if heading == "mended" else record.message
-        if record.figures and case in measured:
-            slower = [each for each in changes(measured[case], record.figures) if each.worse and each.of_speed]
+        if record.snapshot and case in measured:
+            slower = [each for each in changes(measured[case], record.snapshot) if each.worse and each.of_speed]
             if slower:
                 found["slower"][case] = str(slower[0])
     return found
 
 
-def _heading(now: Record, ran: Record | None, judged: Record | None) -> str | None:
+def _heading(now: CaseOfNight, ran: CaseOfNight | None, judged: CaseOfNight | None) -> str | None:
     failed_before = judged is not None and judged.status == "failed"
     if now.status == "failed":
         return "still_failing" if failed_before and judged and judged.category == now.category else "newly_failing"
@@ -93,7 +95,7 @@ def _heading(now: Record, ran: Record | None, judged: Record | None) -> str | No
     return "not_run"
 
 
-def exit_status(tonight: Mapping[str, Record]) -> int:
+def exit_status(tonight: Mapping[str, CaseOfNight]) -> int:
     """1 for a fault of a design or a test. 3 where only the lab failed, or the night was cut short or ran nothing."""
     blamed = {record.category for record in tonight.values() if record.status in ("failed", "not run")}
     if blamed - {categories.INFRASTRUCTURE, categories.NOT_RUN}:
@@ -101,7 +103,7 @@ def exit_status(tonight: Mapping[str, Record]) -> int:
     return 3 if blamed or not any(record.status == "passed" for record in tonight.values()) else 0
 
 
-def counts(tonight: Mapping[str, Record]) -> dict[str, int]:
+def counts(tonight: Mapping[str, CaseOfNight]) -> dict[str, int]:
     counted = Counter(record.status for record in tonight.values())
     return {status: counted[status] for status in ("passed", "failed", "skipped", "not run")}
 
@@ -111,16 +113,16 @@ def headline(found: Mapping[str, Mapping[str, str]]) -> dict[str, int]:
     return {_TITLES[heading]: len(cases) for heading, cases in found.items() if cases and heading != "not_run"}
 
 
-def as_json(tonight: Mapping[str, Record], found: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
+def as_json(tonight: Mapping[str, CaseOfNight], found: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
     cases = {
         case: {name: getattr(record, name) for name in ("status", "category", "message", "again")}
-        | {"metrics": record.figures.metrics if record.figures else {}}
+        | {"metrics": record.snapshot.metrics if record.snapshot else {}}
         for case, record in sorted(tonight.items())
     }
     return {"format": FORMAT, "counts": counts(tonight), **found, "cases": cases}
 
 
-def as_text(tonight: Mapping[str, Record], found: Mapping[str, Mapping[str, str]]) -> str:
+def as_text(tonight: Mapping[str, CaseOfNight], found: Mapping[str, Mapping[str, str]]) -> str:
     lines = []
     for heading, cases in ((heading, cases) for heading, cases in found.items() if cases):
         lines.append(f"{_TITLES[heading]} ({len(cases)})")

@@ -12,8 +12,8 @@ from typing import Any
 
 import pytest
 
-from accelcheck.result import Result
-from accelcheck.tables import printable, table
+from accelcheck import Result
+from accelcheck.plugin import printable, table
 from accelcheck_allure import pictures
 from accelcheck_allure.outcome import Outcome
 
@@ -33,7 +33,7 @@ _STAGES = {
 class Case:
     nodeid: str
     facts: Mapping[str, Any] = field(default_factory=dict)
-    """What `relay.describe` gave."""
+    """What `pytest_front.describe` gave."""
     reports: list[pytest.TestReport] = field(default_factory=list)
     result: Result | None = None
     gathered: Mapping[str, Any] = field(default_factory=dict)

@@ -12,9 +12,8 @@ from typing import Any
 
 import pytest
 
-from accelcheck.owned import write_atomically
-from accelcheck.result import Result
-from accelcheck.userfiles import read_text
+from accelcheck import Result
+from accelcheck.plugin import read_text, write_atomically
 from accelcheck_allure import categories
 from accelcheck_allure.entries import Case, entry
 from accelcheck_allure.outcome import PHASES, Outcome, in_category, outcome_of

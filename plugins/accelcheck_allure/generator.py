@@ -13,10 +13,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from accelcheck import process, tools
-from accelcheck.errors import BadInput, MissingTool, ToolError
-from accelcheck.owned import OwnedFolder, write_atomically
-from accelcheck.userfiles import read_json, read_text
+from accelcheck import BadInput, MissingTool, ToolError
+from accelcheck.plugin import TrackedFolder, process, read_json, read_text, tools, write_atomically
 from accelcheck_allure import categories
 
 VERSION = "3.18.0"
@@ -77,7 +75,7 @@ def build(results: Sequence[Path], out: Path, history: Path, look: Look) -> Path
     entries = [entry for folder in results for entry in read_results(folder)]
     before, after = _history_around(history, entries)
     command = program()
-    folder = OwnedFolder(out)
+    folder = TrackedFolder(out)
     folder.refuse_foreign("index.html")
     with tempfile.TemporaryDirectory(prefix="accelcheck-report-") as temporary:
         scratch = Path(temporary)

@@ -14,12 +14,8 @@ from typing import Literal
 import filelock
 import pytest
 
-from accelcheck.errors import AccelcheckError, BadInput, ToolError
-from accelcheck.owned import write_atomically
-from accelcheck.process import Group
-from accelcheck.progress import heartbeat, log
-from accelcheck.tables import printable
-from accelcheck.userfiles import read_toml
+from accelcheck import BadInput, ToolError
+from accelcheck.plugin import AccelcheckError, Group, heartbeat, log, printable, read_toml, write_atomically
 from accelcheck_allure import digest, generator
 from accelcheck_allure.plan import Plan
 
@@ -107,7 +103,7 @@ def _tail(path: Path) -> str:
     return printable("\n".join(path.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-15:]))
 
 
-def _readable(nights: Sequence[Path]) -> Iterator[dict[str, digest.Record]]:
+def _readable(nights: Sequence[Path]) -> Iterator[dict[str, digest.CaseOfNight]]:
     for night in nights:
         try:
             yield digest.read_night(night / "allure-results")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from accelcheck.result import Result
+from accelcheck import Result
 from accelcheck_allure import categories
 
 PHASES = ("setup", "call", "teardown")
@@ -46,7 +46,7 @@ def _failure(report: pytest.TestReport, result: Result | None, gathered: Mapping
     if result and result.error and hasattr(report, "accelcheck"):
         lab = result.error.get("blame") == "lab"
         return in_category(categories.INFRASTRUCTURE if lab else categories.BAD_INPUT, result.error["message"], trace)
-    # A check that failed but was never asserted is not why the test failed.
+    # A limit that was never asserted, or a failure that was expected, is not why the test failed.
     failed = [check for check in result.checks if check.status == "failed"] if result else []
     asserted = [check for check in failed if check.message.partition("\n")[0] in raised]
     if result and asserted:

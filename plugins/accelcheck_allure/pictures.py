@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
-from accelcheck.result import Result
-from accelcheck.tables import printable
+from accelcheck import Result
+from accelcheck.plugin import printable
 
 _WIDTH, _RIGHT, _TOP = 760, 130, 34
 _MOST_BARS = 100
@@ -70,8 +70,8 @@ def _bars(rows: Sequence[Mapping[str, Any]], series: Mapping[str, str], shares: 
                 _box(x, y, width, 16, colour) if shares else _box(x, y + place * thickness, width, thickness, colour)
             )
             x += width if shares else 0
-        figures = " / ".join(f"{value:.0%}" if shares else f"{value:,.0f}" for value in values[index])
-        parts.append(_text(left + (1 if shares else max(values[index])) * scale + 6, y + 12, figures))
+        numbers = " / ".join(f"{value:.0%}" if shares else f"{value:,.0f}" for value in values[index])
+        parts.append(_text(left + (1 if shares else max(values[index])) * scale + 6, y + 12, numbers))
         y += 22
     if len(shown) < len(rows):
         parts.append(_text(left, (y := y + 14), f"The largest {len(shown)} of {len(rows)}."))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from accelcheck.userfiles import Schema
+from accelcheck.plugin import Schema
 
 _MOST_CRASHES = 25
 

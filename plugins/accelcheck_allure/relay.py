@@ -10,13 +10,11 @@ import attrs
 import pytest
 from allure_commons.logger import AllureFileLogger, AllureMemoryLogger
 
+from accelcheck.pytest_front import describe, uses_accelcheck
+
 LARGEST_ATTACHMENT = 16 << 20
 _LOG_ENDS = 1 << 19
 _TEXT_SUFFIXES = (".log", ".txt", ".rpt", ".csv", ".json", ".toml")
-
-
-def in_use(config: pytest.Config) -> bool:
-    return config.pluginmanager.has_plugin("accelcheck-cases")
 
 
 class _Gathered(AllureMemoryLogger):  # type: ignore[misc]
@@ -33,7 +31,7 @@ class Relay:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
-        if not in_use(self.config):
+        if not uses_accelcheck(self.config):
             return (yield)
         plugins = allure_commons.plugin_manager
         loggers = [each for each in plugins.get_plugins() if isinstance(each, AllureFileLogger)]
@@ -77,25 +75,6 @@ class Relay:
             name: body.encode(errors="replace") if isinstance(body, str) else bytes(body)
             for name, body in files.items()
         }
-
-
-def describe(item: pytest.Item) -> dict[str, Any]:
-    """What is known of a case before it runs."""
-    from accelcheck.pytest_front.cases import Cases, is_ours, pair_of
-
-    cases = item.config.pluginmanager.get_plugin("accelcheck-cases")
-    assert isinstance(cases, Cases)
-    if not is_ours(item):
-        return {"again": cases.command(item, [])}
-    pair = pair_of(item)
-    model = item.callspec.params.get("model") if hasattr(item, "callspec") else None
-    return {
-        "target": pair and pair.target.name,
-        "backend": pair and pair.backend.name,
-        "model": getattr(model, "name", None),
-        "sweep": any(item.get_closest_marker(name) for name in ("operators", "rewrites")),
-        "again": cases.again(item),
-    }
 
 
 def _attach(label: str, path: Path) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from accelcheck_allure.relay import in_use
+from accelcheck.pytest_front import run_problems, uses_accelcheck
 
 if TYPE_CHECKING:
     from accelcheck_allure.folder import Folder
@@ -26,7 +26,7 @@ class Writer:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["accelcheck_relays"] = bool(self.folder) or in_use(self.config)
+        node.workerinput["accelcheck_relays"] = bool(self.folder) or uses_accelcheck(self.config)
         node.workerinput["accelcheck_remote"] = not node.gateway.spec.popen or bool(node.gateway.spec.chdir)
 
     @pytest.hookimpl(optionalhook=True)
@@ -64,15 +64,14 @@ class Writer:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self.folder and not (in_use(self.config) and (self.collected or self.uncollected)):
+        if not self.folder and not (uses_accelcheck(self.config) and (self.collected or self.uncollected)):
             return
         from accelcheck_allure.categories import INFRASTRUCTURE
 
         folder = self.folder or self._open({nodeid: {} for nodeid in self.collected})
         folder.close()
-        summary: Any = self.config.pluginmanager.get_plugin("accelcheck-summary")
-        for word in summary.unmet:
-            folder.add_error(f"--require {word}", INFRASTRUCTURE, f"{word} is required, but no case used it")
+        for title, problem in run_problems(self.config).items():
+            folder.add_error(title, INFRASTRUCTURE, problem)
         cut_short = session.exitstatus == pytest.ExitCode.INTERRUPTED and (folder.waiting or folder.running)
         if session.exitstatus != pytest.ExitCode.OK and not folder.any_failed and not cut_short:
             folder.add_error(

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from accelcheck import Artifact, Backend, Job, hookimpl
 
 if TYPE_CHECKING:
-    from accelcheck.mutation.mutant import Sites
-    from accelcheck.stimulus.ranges import Ranges
-    from accelcheck.streams.graph import StreamGraph
+    from accelcheck.plugin import Sites
+    from accelcheck.stimulus import Ranges
+    from accelcheck.streams import StreamGraph
 
 
 class Dataflow(Backend):

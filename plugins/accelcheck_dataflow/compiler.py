@@ -3,10 +3,9 @@
 import math
 
 from accelcheck import Artifact, BadInput, Job, Unsupported
-from accelcheck.checks.offload import Placement, offload_details
-from accelcheck.models.graph import Graph
-from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.streams.reports import DEFAULT_CLOCK_NS
+from accelcheck.ir import Graph
+from accelcheck.models import OnnxModel
+from accelcheck.streams import DEFAULT_CLOCK_NS
 from accelcheck_dataflow.folding import Folding
 from accelcheck_dataflow.lowering import Lowering
 from accelcheck_dataflow.netlist import Netlist
@@ -38,11 +37,7 @@ def compile_job(job: Job) -> Artifact:
             f"{model.path or model.name}: target_fps {fps:,g} is out of reach: {slowest.name} needs {slowest.cycles:,} "
             f"cycles a frame at best, which is {1e9 / (clock_ns * slowest.cycles):,.0f} fps at {clock_ns:g} ns"
         )
-    placements = {
-        node.name: Placement(node.name, node.proto.op_type, node in parts.nodes, parts.reason(node))
-        for node in sorted(graph.nodes, key=lambda node: node in parts.nodes)
-    }
-    return Artifact(graph=design, details=offload_details(list(placements.values())))
+    return Artifact(graph=design)
 
 
 def _default_budget(graph: Graph, parts: Partition) -> int:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from accelcheck import BadInput
-from accelcheck.errors import unknown
-from accelcheck.streams.config import default_values
-from accelcheck.streams.graph import Unit
+from accelcheck.plugin import unknown
+from accelcheck.streams import Unit, default_values
 
 # FINN's other settings, with the values that are true of every unit: its memories are on the chip, and read only.
 _STYLES: dict[str, tuple[Any, ...]] = {

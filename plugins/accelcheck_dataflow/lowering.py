@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from accelcheck import Unsupported
-from accelcheck.models.node import Node
-from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.ir import Node
+from accelcheck.models import OnnxModel
 from accelcheck_dataflow import layers, plumbing, pointwise
-from accelcheck_dataflow.layers import LAYERS, Layer
+from accelcheck_dataflow.layers import LAYERS, NodeContext
 from accelcheck_dataflow.netlist import Label, Netlist, Wire
 from accelcheck_dataflow.partition import Partition
 from accelcheck_dataflow.quantizers import constant, stored_type
@@ -56,11 +56,11 @@ class Lowering:
         return replace(signal, wire=mine)
 
     def _node(self, node: Node, parts: Partition) -> Signal:
-        layer = Layer(self.net, self.graph, node, self.graph.call_shape(node.outputs[-1]))
+        context = NodeContext(self.net, self.graph, node, self.graph.call_shape(node.outputs[-1]))
         varying = self.graph.varying(node)
         signals = [self._take(name) for name in varying]
         if node.op in ("Add", "Sub") and len(signals) == 2:
-            return layers.add(layer, *signals)
+            return layers.add(context, *signals)
         if node.op == "Concat" and len(signals) < len(node.inputs):
             raise Unsupported("joining a stream with a constant is not supported")
         if len(signals) > 1 and node.op != "Concat":
@@ -68,13 +68,13 @@ class Lowering:
         if node.op in ("ArgMax", "TopK"):
             signals = [self._before_affine(signals[0])]
         if node.op in LAYERS:
-            return LAYERS[node.op](layer, *signals)
+            return LAYERS[node.op](context, *signals)
         position = signals[0].position
         if node.op == "View":
-            return replace(signals[0], position=position.reshape(layer.shape))
+            return replace(signals[0], position=position.reshape(context.shape))
         if node.op == "Transpose":
             return replace(signals[0], position=position.transpose(node.attributes.get("perm")))
-        if layer.shape != position.shape or (node.op == "Div" and self.graph.tensors[varying[0]].dtype.kind != "f"):
+        if context.shape != position.shape or (node.op == "Div" and self.graph.tensors[varying[0]].dtype.kind != "f"):
             raise Unsupported("dataflow has no hardware for this operator on such operands")
         result = pointwise.apply(self.graph, node, signals[0])
         if node.op in _AFFINE and self._feeds_top1(node) and signals[0].grid:
@@ -144,7 +144,7 @@ class Lowering:
     def _output(self, node: Node, name: str, port: str) -> None:
         signal = on_grid(self.net, self._take(name))
         if axis_order(signal.position.reshape(self.graph.tensors[name].frame_shape)) is None:
-            signal = Layer(self.net, self.graph, node, ()).arranged(signal, in_rows(signal.position.shape))
+            signal = NodeContext(self.net, self.graph, node, ()).arranged(signal, in_rows(signal.position.shape))
         if signal.wire.source is None:
             raise Unsupported("it changes no integer, so there is nothing to build")
         if (label := self._label(signal, name)) is None:

@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.mutation.mutant import Mutant, Site, Sites
-from accelcheck.stimulus.ranges import Ranges
-from accelcheck.streams.graph import Link, StreamGraph, Unit
-from accelcheck.streams.pack import in_stream_order
+from accelcheck.plugin import Mutant, Site, Sites
+from accelcheck.stimulus import Ranges
+from accelcheck.streams import Link, StreamGraph, Unit, in_stream_order
 
 
 def _number(unit: Unit, name: str) -> int:

@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.datatypes import DataType
-from accelcheck.streams.graph import End, Link, Pins, Stream, StreamGraph, Unit
-from accelcheck.streams.pack import pack
-from accelcheck.streams.stitch import HW
+from accelcheck.ir import DataType
+from accelcheck.streams import HW, End, Link, Pins, Stream, StreamGraph, Unit, pack
 from accelcheck_dataflow import resources
 from accelcheck_dataflow.folding import Folding
 

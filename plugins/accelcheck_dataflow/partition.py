@@ -1,15 +1,15 @@
 """Splits a graph into a float head, the hardware, and a float tail."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from accelcheck import Unsupported
-from accelcheck.models.graph import Graph
-from accelcheck.models.node import Node
+from accelcheck.ir import Graph, Node
+from accelcheck.models import ASK_FOR_TYPE, first_integers, last_integers, refuse_weights_on_host
 
 _RELABELS = ("View", "Transpose", "Cast")
-_ASK_FOR_TYPE = "quantize the input, or give its type with --input-type"
 
 
 @dataclass(frozen=True)
@@ -17,67 +17,24 @@ class Partition:
     inputs: tuple[str, ...]
     nodes: tuple[Node, ...]
     outputs: tuple[str, ...]
-    head: tuple[Node, ...]
-
-    def reason(self, node: Node) -> str:
-        return "" if node in self.nodes else "part of the float " + ("head" if node in self.head else "tail")
 
 
 def partition(graph: Graph) -> Partition:
-    first = _first_integers(graph)
+    first = first_integers(graph, host_does=(*_RELABELS, "Clip", "DequantizeLinear"))
     if not first:
-        raise Unsupported(f"no tensor is quantized, so there is nothing to build; {_ASK_FOR_TYPE}")
-    outputs = tuple(name for name in _last_integers(graph) if name not in first.keys() | first.values())
-    nodes = graph.between(list(first.values()), outputs)
-    head = graph.between(graph.inputs, list(first.values()))
-    for node in head + nodes:
-        varying = graph.varying(node)
-        on_floats = node in head or not any(graph.between(first, [name]) or name in first for name in varying)
-        if (
-            node.op in ("MatMul", "Conv")
-            and on_floats
-            and not isinstance(graph.constants.get(node.inputs[1]), np.ndarray)
-        ):
-            raise Unsupported(f"{node} has quantized weights, but its input is not quantized; {_ASK_FOR_TYPE}")
+        raise Unsupported(f"no tensor is quantized, so there is nothing to build; {ASK_FOR_TYPE}")
+    head = {name for node in graph.between(graph.inputs, first) for name in node.outputs}
+    last = last_integers(graph, host_does=partial(_better_on_host, graph))
+    outputs = tuple(name for name in last if name not in head and name not in graph.inputs)
+    refuse_weights_on_host(graph, first, outputs)
+    nodes = graph.between(first, outputs)
     for node in nodes:
-        for name in (name for name in node.inputs if name in graph.inputs and name not in first.values()):
-            raise Unsupported(f"{node} reads the input {name!r} before any quantizer; {_ASK_FOR_TYPE}")
+        if unquantized := [name for name in node.inputs if name in graph.inputs and name not in first]:
+            raise Unsupported(f"{node} reads the input {unquantized[0]!r} before any quantizer; {ASK_FOR_TYPE}")
     if not nodes:
         raise Unsupported("no layer works on quantized values, so there is nothing to build")
     read = {name for node in nodes for name in node.inputs}
-    return Partition(tuple(name for name in first.values() if name in read), tuple(nodes), outputs, tuple(head))
-
-
-def _first_integers(graph: Graph) -> dict[str, str]:
-    """The tensors where integers first appear, each with the last form that the host can give them."""
-    found: dict[str, str] = {}
-    later: set[str] = set()
-    for name, tensor in graph.tensors.items():
-        node = graph.producers.get(name)
-        if node and later.intersection(node.inputs):
-            later.add(name)
-        elif tensor.is_integer:
-            later.add(name)
-            found[name] = name
-            while len(readers := graph.consumers(found[name])) == 1 and found[name] not in graph.outputs:
-                after = readers[0].outputs[0]
-                if readers[0].op not in (*_RELABELS, "Clip", "DequantizeLinear") or not graph.tensors[after].is_integer:
-                    break
-                found[name] = after
-    return found
-
-
-def _last_integers(graph: Graph) -> list[str]:
-    wanted, found = set(graph.outputs), []
-    for name in reversed(list(graph.tensors)):
-        node = graph.producers.get(name)
-        if name not in wanted or node is None:
-            continue
-        if graph.tensors[name].is_integer and not _better_on_host(graph, node):
-            found.append(name)
-        else:
-            wanted.update(node.inputs)
-    return found[::-1]
+    return Partition(tuple(name for name in first if name in read), tuple(nodes), outputs)
 
 
 def _better_on_host(graph: Graph, node: Node) -> bool:

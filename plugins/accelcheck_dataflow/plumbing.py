@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.datatypes import DataType
-from accelcheck.streams.graph import Unit
+from accelcheck.ir import DataType
+from accelcheck.streams import Unit
 from accelcheck_dataflow.folding import divisors
 from accelcheck_dataflow.netlist import Netlist, Wire, paced
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from accelcheck import Unsupported
-from accelcheck.models.graph import Graph
-from accelcheck.models.node import Node
+from accelcheck.ir import Graph, Node
 from accelcheck_dataflow.quantizers import QUANTIZERS, constant, per_axis, read_quantizer
 from accelcheck_dataflow.signals import Array, Grid, Signal
 

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelcheck import Unsupported
-from accelcheck.datatypes import DataType
-from accelcheck.streams.graph import Unit
-from accelcheck.streams.memory import LUTRAM_DEPTH
+from accelcheck.ir import DataType
+from accelcheck.streams import LUTRAM_DEPTH, Unit
 from accelcheck_dataflow.netlist import Netlist, Wire, paced
 from accelcheck_dataflow.plumbing import as_integers, type_parameters, with_lanes
 from accelcheck_dataflow.windows import Geometry, window

@@ -7,9 +7,7 @@ import numpy as np
 import onnx
 
 from accelcheck import Unsupported
-from accelcheck.datatypes import BIPOLAR, DataType
-from accelcheck.models.graph import Graph
-from accelcheck.models.node import Node
+from accelcheck.ir import BIPOLAR, DataType, Graph, Node
 from accelcheck_dataflow.signals import Array
 
 QUANTIZERS = ("Quant", "BipolarQuant", "Trunc", "QuantizeLinear")

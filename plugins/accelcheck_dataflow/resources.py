@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from accelcheck.streams.memory import ram_resources, rom_resources
+from accelcheck.streams import ram_resources, rom_resources
 
 Parameters = Mapping[str, Any]
 Parts = list[Mapping[str, float]]

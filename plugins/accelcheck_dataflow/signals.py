@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.datatypes import BIPOLAR, DataType
+from accelcheck.ir import BIPOLAR, DataType
 from accelcheck_dataflow.netlist import Label, Wire
 
 Array = NDArray[Any]

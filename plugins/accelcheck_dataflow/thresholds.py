@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from accelcheck import Unsupported
-from accelcheck.datatypes import DataType
-from accelcheck.streams.graph import Unit
+from accelcheck.ir import DataType
+from accelcheck.streams import Unit
 from accelcheck_dataflow.folding import divisors
 from accelcheck_dataflow.netlist import Netlist, Wire
 from accelcheck_dataflow.plumbing import as_integers, fold_lanes, type_parameters

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelcheck import Unsupported
-from accelcheck.datatypes import DataType
-from accelcheck.models.node import Node
-from accelcheck.streams.graph import Unit
+from accelcheck.ir import DataType, Node
+from accelcheck.streams import Unit
 from accelcheck_dataflow.netlist import Netlist, Wire, paced
 from accelcheck_dataflow.plumbing import as_integers, fold_lanes, type_parameters, with_lanes
 

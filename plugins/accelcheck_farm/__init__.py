@@ -1,1 +1,1 @@
-"""Shares a lab's boards between jobs, and looks after test runs that are spread over hosts."""
+"""Spreads cases over hosts with pytest-xdist."""

@@ -11,8 +11,8 @@ from typing import Any
 
 import pytest
 
+from accelcheck.pytest_front import uses_accelcheck
 from accelcheck_farm import checkout, hosts
-from accelcheck_farm.plugin import uses_accelcheck
 
 DURATIONS = "accelcheck/durations"
 _LONG_SECONDS = 1.0

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 from execnet.gateway_io import ssh_args
 
-from accelcheck import process
+from accelcheck.plugin import process
 
 
 def name(spec: Any) -> str:

@@ -2,12 +2,7 @@
 
 import pytest
 
-from accelcheck.pytest_front import options
-
-
-def uses_accelcheck(config: pytest.Config) -> bool:
-    """Certain only after collection, which an xdist controller never does."""
-    return config.pluginmanager.has_plugin("accelcheck-cases") or options.any_given(config)
+from accelcheck.pytest_front import uses_accelcheck
 
 
 def pytest_configure(config: pytest.Config) -> None:

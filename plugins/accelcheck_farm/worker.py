@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
+from accelcheck.pytest_front import uses_accelcheck
 from accelcheck_farm import checkout
-from accelcheck_farm.plugin import uses_accelcheck
 
 LARGEST_FILE = 64 << 20
 

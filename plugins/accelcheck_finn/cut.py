@@ -1,13 +1,22 @@
 """The part of a model that FINN gets: from its first integers to its last. The float head and tail stay on the host."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 
-from accelcheck.datatypes import DataType
-from accelcheck.errors import Unsupported
-from accelcheck.models.graph import Graph, Tensor
-from accelcheck.models.node import Node
-from accelcheck.models.onnx_model import OnnxModel
+from accelcheck import Unsupported
+from accelcheck.ir import DataType, Graph, Node, Tensor
+from accelcheck.models import (
+    OnnxModel,
+    annotate_type,
+    extract,
+    first_integers,
+    inlined,
+    last_integers,
+    refuse_weights_on_host,
+    value_info,
+)
 
 _INPUT = "accelcheck_codes"
 # FINN leaves these after its last layer, as float arithmetic for the host.
@@ -27,16 +36,17 @@ def edges(graph: Graph) -> tuple[Tensor, Tensor]:
     """The tensors at which the hardware starts and ends."""
     if len(graph.inputs) != 1 or len(graph.outputs) != 1 or not graph.rowwise:
         raise Unsupported("finn takes models with one input and one output, whose first axis is the batch")
-    integers = [tensor for tensor in graph.tensors.values() if tensor.quantized]
-    layers = [tensor for tensor in integers[1:] if not _is_tail(graph, graph.producers[tensor.name])]
-    if not layers:
+    firsts = first_integers(graph, host_does=("Cast", "Clip", "DequantizeLinear"))
+    lasts = last_integers(graph, host_does=partial(_is_left_to_host, graph))
+    nodes = graph.between(firsts, lasts)
+    quantized = all(graph.tensors[name].quantized for name in (*firsts, *lasts))
+    if not firsts or not quantized or not any(first in node.inputs for first in firsts for node in nodes):
         raise Unsupported("finn needs a quantized layer after a quantized input; --input-type gives the input a type")
-    first, last = integers[0], layers[-1]
-    for given, wanted in ((first.name, last.name), (last.name, graph.outputs[0])):
-        for node in graph.between([given], [wanted]):
-            if given != graph.inputs[0] and graph.inputs[0] in node.inputs:
-                raise Unsupported(f"a branch goes around {graph.label(given)}, and FINN's forks exist only as HLS")
-    return first, last
+    reads_input = any(graph.inputs[0] in node.inputs for node in graph.between(firsts, graph.outputs))
+    if len(firsts) > 1 or len(lasts) > 1 or (reads_input and firsts[0] != graph.inputs[0]):
+        around = graph.label(firsts[0] if len(lasts) == 1 else lasts[-1])
+        raise Unsupported(f"a branch goes around {around}, and FINN's forks exist only as HLS")
+    return graph.tensors[firsts[0]], graph.tensors[lasts[0]]
 
 
 def _refuse_what_has_no_rtl(graph: Graph, nodes: list[Node]) -> None:
@@ -53,69 +63,48 @@ def _refuse_what_has_no_rtl(graph: Graph, nodes: list[Node]) -> None:
             raise Unsupported(f"{node} has {groups} groups, and FINN takes only plain and depthwise convolutions")
 
 
-def _is_tail(graph: Graph, node: Node) -> bool:
-    return node.op in _TAIL and sum(name in graph.tensors for name in node.inputs) == 1
+def _is_left_to_host(graph: Graph, node: Node) -> bool:
+    is_tail = node.op in _TAIL and len(graph.varying(node)) == 1
+    return is_tail or not any(graph.tensors[name].quantized for name in node.outputs if name in graph.tensors)
 
 
 def cut(model: OnnxModel) -> onnx.ModelProto:
     """The model between its edges, for one frame, whose input is the first edge's integers."""
     graph, (first, last) = model.graph, edges(model.graph)
     assert first.quantized is not None
-    _refuse_what_has_no_rtl(graph, graph.between([first.name], [last.name]))
-    weights = {tensor.name: tensor for tensor in model.proto.graph.initializer}
-    nodes: list[onnx.NodeProto] = []
-    initializers: list[onnx.TensorProto] = []
-
-    def constant(name: str, value: np.ndarray) -> str:
-        initializers.append(onnx.numpy_helper.from_array(value, name))
-        return name
-
-    factors = first.quantized.scale.astype(np.float32)
-    scale = constant(f"{_INPUT}_scale", factors.reshape(()) if factors.size == 1 else factors)
-    nodes.append(onnx.helper.make_node("Mul", [_INPUT, scale], [first.name], f"{_INPUT}_scaled"))
-    known, waiting = {"", first.name}, [last.name]
-    while waiting:
-        if (name := waiting[-1]) in known:
-            waiting.pop()
-        elif name in weights:
-            initializers.append(weights[name])
-            known.add(name)
-        elif missing := [each for each in _operands(graph, name) if each not in known]:
-            waiting += missing
-        else:
-            node = _producer(graph, name)
-            if _is_view(graph, name):
-                shape = constant(f"{name}_shape", np.array([1, *graph.tensors[name].frame_shape], np.int64))
-                node = onnx.helper.make_node("Reshape", [node.input[0], shape], [name], node.name)
-            nodes.append(node)
-            known.update(node.output)
-    ports = (
-        [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, *tensor.frame_shape))]
-        for name, tensor in ((_INPUT, first), (last.name, last))
-    )
-    body = onnx.helper.make_graph(nodes, "cut", next(ports), next(ports), initializers)
-    codes = DataType.holding(first.quantized.low, first.quantized.high)
-    note = body.quantization_annotation.add(tensor_name=_INPUT)
-    note.quant_parameter_tensor_names.add(key="finn_datatype", value=codes.name)
-    return onnx.helper.make_model(body, opset_imports=model.proto.opset_import, ir_version=_NEWEST_IR)
+    refuse_weights_on_host(graph, [first.name], [last.name])
+    inside = graph.between([first.name], [last.name])
+    _refuse_what_has_no_rtl(graph, inside)
+    scale = first.quantized.scale.astype(np.float32)
+    constants = {f"{_INPUT}_scale": scale.reshape(()) if scale.size == 1 else scale}
+    nodes = [onnx.helper.make_node("Mul", [_INPUT, *constants], [first.name], f"{_INPUT}_scaled")]
+    reshapes, bare_sum = {}, []
+    for node in inside:
+        name = node.outputs[0]
+        if node.op == "View" and name in node.proto.output:
+            # Exporters write these with the batch size in them, or compute their shape from tensors before the cut.
+            constants[f"{name}_shape"] = np.array([1, *graph.tensors[name].frame_shape], np.int64)
+            reshapes[name] = onnx.helper.make_node(
+                "Reshape", [node.inputs[0], f"{name}_shape"], [name], node.proto.name
+            )
+        elif name == last.name and name not in node.proto.output:
+            bare_sum.append(_bare_sum(node.proto, name))
+    whole = inlined(model.proto)
+    nodes += [reshapes.get(node.output[0], node) for node in whole.graph.node if first.name not in node.output]
+    inputs = [value_info(_INPUT, (1, *first.frame_shape), np.float32)]
+    outputs = [value_info(last.name, (1, *last.frame_shape), np.float32)]
+    proto = extract(whole, inputs, outputs, nodes=nodes + bare_sum, constants=constants)
+    if any(graph.inputs[0] in node.input for node in proto.graph.node) and graph.inputs[0] != first.name:
+        raise Unsupported(f"a layer depends on the shape of {graph.inputs[0]!r}, which FINN does not get")
+    # FINN works the other types out itself.
+    del proto.graph.quantization_annotation[:]
+    annotate_type(proto.graph, _INPUT, DataType.holding(first.quantized.low, first.quantized.high).name)
+    proto.ir_version = _NEWEST_IR
+    return proto
 
 
-def _is_view(graph: Graph, name: str) -> bool:
-    """Exporters write these with the batch size in them, or compute their shape from tensors before the cut."""
-    return name in graph.tensors and graph.producers[name].op == "View"
-
-
-def _operands(graph: Graph, name: str) -> list[str]:
-    if name not in graph.producers:
-        raise Unsupported(f"a layer depends on the shape of {name!r}, which FINN does not get")
-    return list(_producer(graph, name).input)[: 1 if _is_view(graph, name) else None]
-
-
-def _producer(graph: Graph, name: str) -> onnx.NodeProto:
-    node = graph.producers[name].proto
-    if name in node.output:
-        return node
-    # The sum inside a Gemm or a Conv, before its bias and factors.
+def _bare_sum(node: onnx.NodeProto, name: str) -> onnx.NodeProto:
+    """The sum inside a Gemm or a Conv, before its bias and factors."""
     attributes = [each for each in node.attribute if each.name not in ("alpha", "beta")]
     return onnx.NodeProto(
         op_type=node.op_type,

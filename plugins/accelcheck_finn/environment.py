@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from accelcheck import cache, process, tools
-from accelcheck.errors import BadInput, MissingTool
+from accelcheck import BadInput, MissingTool, cache
+from accelcheck.plugin import process, tools
 from accelcheck.worker import Worker
 
 VERSION = "1.6.1"

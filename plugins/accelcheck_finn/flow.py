@@ -11,13 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck import cache
-from accelcheck.backend import Artifact, Job
-from accelcheck.errors import BadInput, CompilerFailure, Unsupported
-from accelcheck.models.base import Frames
-from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.streams.config import MAX_DEPTH
-from accelcheck.streams.reports import DEFAULT_CLOCK_NS
+from accelcheck import Artifact, BadInput, CompilerFailure, Job, Unsupported, cache
+from accelcheck.ir import Frames
+from accelcheck.models import OnnxModel
+from accelcheck.streams import DEFAULT_CLOCK_NS, MAX_DEPTH
 from accelcheck_finn import environment, layers
 from accelcheck_finn.cut import cut
 from accelcheck_finn.stages import CHILD, Stages

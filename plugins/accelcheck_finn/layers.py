@@ -9,20 +9,21 @@ from typing import Any
 
 import jinja2
 
-from accelcheck.datatypes import DataType
-from accelcheck.errors import CompilerFailure, ToolError
-from accelcheck.streams.graph import End, Link, Pins, Probe, Stream, StreamGraph, Unit
+from accelcheck import CompilerFailure, ToolError
+from accelcheck.ir import DataType
+from accelcheck.rtl import input_ports
+from accelcheck.streams import End, Link, Pins, Probe, Stream, StreamGraph, Unit
 from accelcheck_finn.library import copy_source
 from accelcheck_finn.stages import Place
 
-Layer = dict[str, Any]
+Generated = dict[str, Any]
 """As `child.build` describes it."""
 _STREAMER_SOURCES = ("axi/hdl/axilite.sv", "memstream/hdl/memstream.sv", "memstream/hdl/memstream_axi.sv")
 _DRIVEN = re.compile(r"ap_clk|ap_rst_n|(in0|out0)_V_\w+|m_axis_0_tready")
 _RESOURCES = {"LUT": "lut", "BRAM_18K": "bram18", "DSP": "dsp", "URAM": "uram"}
 
 
-def gather(layers: Sequence[Layer], library: Path, generated: Path, folder: Path) -> list[str]:
+def gather(layers: Sequence[Generated], library: Path, generated: Path, folder: Path) -> list[str]:
     """Fill `folder` with every file of the design. Returns its HDL files in order, and notes each layer's ties."""
     folder.mkdir()
     sources: dict[str, Path] = {}
@@ -31,11 +32,7 @@ def gather(layers: Sequence[Layer], library: Path, generated: Path, folder: Path
         # The gauge stands in for a FIFO of any depth, in FINN's sizing runs only.
         files = [Path(each) for each in layer.pop("files") if Path(each).name != "fifo_gauge.sv"]
         if layer["weight_bits"]:
-            files += [library / each for each in _STREAMER_SOURCES] + _with_streamer(layer, own)
-            layer |= {"module": f"{name}_streamed", "ties": []}
-        else:
-            top = next(path for path in files if path.name in (f"{name}.v", f"{name}_wrapper.v"))
-            layer |= {"module": name, "ties": _unused_inputs(top)}
+            files += [*(library / each for each in _STREAMER_SOURCES), _relocated_streamer(name, own)]
         sources |= {path.name: path for path in files}
         for memory in own.glob(f"{name}_*.dat"):
             shutil.copyfile(memory, folder / memory.name)
@@ -43,31 +40,35 @@ def gather(layers: Sequence[Layer], library: Path, generated: Path, folder: Path
         if not path.is_file():
             raise CompilerFailure(f"FINN lists {path} among a layer's sources, but there is no such file")
         copy_source(path, folder / name)
-    return sorted(sources, key=lambda name: not name.endswith("_pkg.sv"))
+    names = sorted(sources, key=lambda name: not name.endswith("_pkg.sv"))
+    return names + _tie_unused_inputs(layers, [folder / name for name in names], folder)
 
 
-def _with_streamer(layer: Layer, own: Path) -> list[Path]:
-    name = layer["name"]
-    streamer, wrapper = own / f"{name}_memstream_wrapper.v", own / f"{name}_streamed.sv"
-    # FINN names the weights by their absolute path, which would tie the RTL to this folder.
+def _relocated_streamer(name: str, own: Path) -> Path:
+    """FINN names the weights by their absolute path, which would tie the RTL to this folder."""
+    streamer = own / f"{name}_memstream_wrapper.v"
     weights = (own / "memblock.dat").rename(own / f"{name}_weights.dat")
     text = streamer.read_text(encoding="utf-8")
     if str(own / "memblock.dat") not in text:
         raise ToolError(f"FINN's {streamer.name} no longer names its weights as accelcheck_finn/layers.py expects")
     streamer.write_text(text.replace(str(own / "memblock.dat"), weights.name), encoding="utf-8")
+    return streamer
+
+
+def _tie_unused_inputs(layers: Sequence[Generated], files: Sequence[Path], folder: Path) -> list[str]:
+    """AXI-Lite, set selection and the double-rate clock. Returns the files that join layers to their streamers."""
+    modules = [f"{each['name']}_memstream_wrapper" if each["weight_bits"] else each["name"] for each in layers]
+    ports, written = input_ports(modules, files), []
     template = jinja2.Template((Path(__file__).with_name("templates") / "streamed.sv.j2").read_text())
-    wrapper.write_text(template.render(layer, unused=_unused_inputs(streamer)) + "\n")
-    return [streamer, wrapper]
-
-
-def input_ports(wrapper: Path) -> list[str]:
-    """FINN's and Vivado's wrappers declare one port a line."""
-    return re.findall(r"^\s*input\b(?:\s*\[.*\])?\s*(\w+)", wrapper.read_text(encoding="utf-8"), re.MULTILINE)
-
-
-def _unused_inputs(wrapper: Path) -> list[str]:
-    """AXI-Lite, set selection and the double-rate clock."""
-    return [port for port in input_ports(wrapper) if not _DRIVEN.fullmatch(port)]
+    for layer, module in zip(layers, modules, strict=True):
+        unused = [port for port in ports[module] if not _DRIVEN.fullmatch(port)]
+        if layer["weight_bits"]:
+            layer |= {"module": f"{layer['name']}_streamed", "ties": []}
+            written.append(f"{layer['module']}.sv")
+            (folder / written[-1]).write_text(template.render(layer, unused=unused) + "\n")
+        else:
+            layer |= {"module": module, "ties": unused}
+    return written
 
 
 def stream_graph(design: Mapping[str, Any], folder: Path, clock_ns: float) -> StreamGraph:
@@ -100,14 +101,14 @@ def _stream(port: Mapping[str, Any], place: Place, runs_ahead: bool) -> Stream:
     return Stream(dtype, port["lanes"], port["elements"], place.get("tensor"), axes, runs_ahead=runs_ahead)
 
 
-def _end(layer: Layer | None, side: int, prefix: str) -> End | None:
+def _end(layer: Generated | None, side: int, prefix: str) -> End | None:
     if layer is None:
         return None
     data, valid, ready = (f"{prefix}_V_{signal}" for signal in ("TDATA", "TVALID", "TREADY"))
     return End(layer["name"], Pins(data, valid, ready, layer["ports"][side]["width"]))
 
 
-def _unit(layer: Layer) -> Unit:
+def _unit(layer: Generated) -> Unit:
     port = layer["ports"][0]
     return Unit(
         name=layer["name"],

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from accelcheck.errors import ToolError
+from accelcheck import ToolError
 
 
 def _hoist_function(text: str) -> str:

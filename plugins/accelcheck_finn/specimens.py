@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import onnx
 
-from accelcheck.models.catalog import Bits
-from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.zoo.network import Network, Signal
+from accelcheck.models import Bits, OnnxModel
+from accelcheck.zoo import Network, Signal
 
 
 def _model(

@@ -7,14 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck.errors import CompilerFailure, Unsupported
-from accelcheck.golden.compare import compare
-from accelcheck.golden.evaluate import evaluate
-from accelcheck.golden.quantizers import STEP_OPS
-from accelcheck.golden.values import Array
-from accelcheck.models.base import Frames
-from accelcheck.models.comparison import shape_mismatch
-from accelcheck.models.graph import Graph, Tensor
+from accelcheck import CompilerFailure, Unsupported
+from accelcheck.golden import STEP_OPS, compare, evaluate
+from accelcheck.ir import Array, Frames, Graph, Tensor, shape_mismatch
 from accelcheck_finn import environment
 from accelcheck_finn.cut import edges
 

@@ -12,11 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accelcheck import cache, process
-from accelcheck.backend import Artifact, Job
-from accelcheck.errors import BadInput, CompilerFailure, Unsupported, choose
-from accelcheck.models.base import Frames
-from accelcheck.models.onnx_model import OnnxModel
+from accelcheck import Artifact, BadInput, CompilerFailure, Job, Unsupported, cache
+from accelcheck.ir import Frames
+from accelcheck.models import OnnxModel
+from accelcheck.plugin import choose, process
 from accelcheck.worker import Worker
 from accelcheck_hls4ml import traces
 
@@ -59,7 +58,8 @@ def compile_job(job: Job, version: str) -> Artifact:
         taps=simulation.taps,
         explain=simulation.explain,
         files=(project,),
-        details={"tables": {"hls4ml's layers": types}},
+        # The whole model is compiled, so nothing is left to the host.
+        details={"tables": {"hls4ml's layers": types}, "host_nodes": []},
     )
 
 

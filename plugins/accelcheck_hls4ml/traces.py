@@ -5,11 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from accelcheck.golden.evaluate import evaluate
-from accelcheck.golden.quantizers import STEP_OPS
-from accelcheck.golden.values import Array
-from accelcheck.models.base import Frames
-from accelcheck.models.graph import Graph, Tensor
+from accelcheck.golden import STEP_OPS, evaluate
+from accelcheck.ir import Array, Frames, Graph, Tensor
 
 # A trace stands for a tensor if most of its values are this close, beside the tensor's typical value.
 _ALIKE = 0.05

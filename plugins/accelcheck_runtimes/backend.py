@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import math
-import os
 import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from accelcheck.backend import Artifact, Backend, Job
-from accelcheck.errors import BadInput, MissingTool, choose
-
-if TYPE_CHECKING:
-    from accelcheck.worker import Worker
+from accelcheck import Artifact, Backend, BadInput, Job, MissingTool
+from accelcheck.plugin import choose
+from accelcheck.worker import Worker, python_for
 
 DEFAULT_TIME_LIMIT = 600.0
 _NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
@@ -52,7 +48,7 @@ class Runtime(Backend):
 
     @property
     def worker(self) -> Worker:
-        python = self.python or os.environ.get(f"ACCELCHECK_{self.compiler.upper()}_PYTHON") or sys.executable
+        python = self.python or python_for(self.compiler)
         return _worker(self.name, self.driver, str(Path(python).expanduser()), COMPILERS[self.compiler].packages)
 
     def version(self) -> str:
@@ -76,8 +72,6 @@ class Runtime(Backend):
 
 @cache
 def _worker(name: str, driver: Path, python: str, packages: str) -> Worker:
-    from accelcheck.worker import Worker
-
     env = _NO_TELEMETRY | {"ACCELCHECK_DRIVER": str(driver)}
     return Worker(name, Path(__file__).with_name("serve.py"), python, env=env, install=f"pip install {packages}")
 

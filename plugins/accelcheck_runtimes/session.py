@@ -9,16 +9,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from accelcheck.backend import Artifact, Job
-from accelcheck.checks.offload import Placement, offload_check, offload_details
-from accelcheck.errors import CompilerFailure, Unsupported
-from accelcheck.golden.quantizers import STEP_OPS
-from accelcheck.models.base import Frames
-from accelcheck.models.calls import as_calls, from_calls
-from accelcheck.models.graph import Graph
-from accelcheck.models.lowering import standard_model
-from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.models.writer import value_info
+from accelcheck import Artifact, CompilerFailure, Job, Unsupported
+from accelcheck.golden import STEP_OPS
+from accelcheck.ir import Frames, Graph, as_calls, from_calls
+from accelcheck.models import OnnxModel, standard_model, value_info
+from accelcheck.plugin import Placement, offload_check, offload_details
 from accelcheck.worker import Worker
 
 _MESSAGE_ELEMENTS = 1 << 23

@@ -1,4 +1,4 @@
-"""Arm Ethos-U through Vela, and TFLite models through LiteRT."""
+"""Arm Ethos-U through Vela."""
 
 from __future__ import annotations
 
@@ -11,9 +11,8 @@ from accelcheck import hookimpl
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace, _SubParsersAction
 
-    from accelcheck.backend import Backend
-    from accelcheck.models.base import Model
-    from accelcheck.models.catalog import BuiltIn
+    from accelcheck import Backend
+    from accelcheck.models import BuiltIn, Model
 
 
 @hookimpl
@@ -23,14 +22,14 @@ def accelcheck_targets() -> list[Path]:
 
 @hookimpl
 def accelcheck_backends() -> list[Backend]:
-    from accelcheck_vela.backends import LiteRt, Vela
+    from accelcheck_vela.backend import Vela
 
-    return [Vela(), LiteRt()]
+    return [Vela()]
 
 
 @hookimpl
 def accelcheck_models() -> list[BuiltIn]:
-    from accelcheck.models.catalog import Bits, BuiltIn
+    from accelcheck.models import Bits, BuiltIn
 
     def make(name: str, bits: Bits) -> Model:
         from accelcheck_vela.tflite.zoo import built_in
@@ -38,15 +37,6 @@ def accelcheck_models() -> list[BuiltIn]:
         return built_in(name)
 
     return [BuiltIn(name, partial(make, name), Bits(8, 8)) for name in ("ds-cnn", "inverted-residual")]
-
-
-@hookimpl
-def accelcheck_load_model(path: Path) -> Model | None:
-    if path.suffix.lower() != ".tflite" and not _has_identifier(path):
-        return None
-    from accelcheck_vela.tflite.model import read_tflite
-
-    return read_tflite(path)
 
 
 @hookimpl
@@ -62,11 +52,3 @@ def accelcheck_commands(commands: _SubParsersAction[ArgumentParser]) -> None:
         "--source", type=Path, metavar="MODEL", help="the model before Vela; with NAME_debug.xml, gives the layers"
     )
     parser.set_defaults(run=run)
-
-
-def _has_identifier(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(8)[4:] == b"TFL3"
-    except OSError:
-        return False

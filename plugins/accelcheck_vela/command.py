@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from accelcheck.errors import BadInput, CompilerFailure, Unsupported
-from accelcheck.tables import printable
+from accelcheck import BadInput, CompilerFailure, Unsupported
+from accelcheck.plugin import printable
+from accelcheck_tflite.model import read_any_tflite, read_tflite
 from accelcheck_vela.compiler import read_output
 from accelcheck_vela.programs import programs
 from accelcheck_vela.stream.check import check_streams
-from accelcheck_vela.tflite.model import read_any_tflite, read_tflite
 
 
 def check_compiled(path: Path, source: Path | None) -> int:

@@ -1,17 +1,16 @@
 """Runs Vela on one model."""
 
-import os
 import shutil
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Self
 
-from accelcheck.errors import BadInput, CompilerFailure
-from accelcheck.process import Finished
-from accelcheck.worker import Worker
+from accelcheck import BadInput, CompilerFailure
+from accelcheck.plugin import Finished
+from accelcheck.worker import Worker, python_for
+from accelcheck_tflite.runtime import INSTALL
 from accelcheck_vela.settings import Settings
-from accelcheck_vela.tflite.runtime import INSTALL
 
 REPORTS = ("--verbose-performance", "--enable-debug-db")
 _USAGE = 2
@@ -43,7 +42,7 @@ class Outputs:
 
 @cache
 def _worker() -> Worker:
-    script, python = Path(__file__).with_name("vela_script.py"), os.environ.get("ACCELCHECK_VELA_PYTHON")
+    script, python = Path(__file__).with_name("vela_script.py"), python_for("vela")
     # The worker forks, so numpy must start no threads in it.
     return Worker("vela", script, python, env={"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1"}, install=INSTALL)
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from accelcheck.backend import Artifact, Job
-from accelcheck.build import Build
-from accelcheck.checks.offload import Placement, offload_details
-from accelcheck.errors import BadInput, CompilerFailure
-from accelcheck.result import Check
+from accelcheck import Artifact, BadInput, Build, Check, CompilerFailure, Job
+from accelcheck.plugin import Placement, offload_details
+from accelcheck_tflite.graph import Damaged, parse
 from accelcheck_vela import performance
 from accelcheck_vela.compiler import Outputs, read_output, run_vela
 from accelcheck_vela.offload import place
@@ -15,7 +13,6 @@ from accelcheck_vela.report import read_layers, read_totals
 from accelcheck_vela.settings import settings_of
 from accelcheck_vela.stream.check import check_streams
 from accelcheck_vela.stream.program import Program
-from accelcheck_vela.tflite.graph import Damaged, parse
 from accelcheck_vela.tflite.operators import as_tflite
 
 

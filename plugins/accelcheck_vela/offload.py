@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from accelcheck.checks.offload import Placement
-from accelcheck_vela.tflite.graph import Graph, Operator
-from accelcheck_vela.tflite.model import NPU_OPERATOR
+from accelcheck.plugin import Placement
+from accelcheck_tflite.graph import Graph, Operator
+from accelcheck_tflite.model import NPU_OPERATOR
 
 # As the default core words it, then the legacy core.
 _REFUSALS = (

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from accelcheck.errors import CompilerFailure
-from accelcheck_vela.stream.program import Layer
-from accelcheck_vela.tflite.graph import Graph, Operator, Tensor
+from accelcheck import CompilerFailure
+from accelcheck_tflite.graph import Graph, Operator, Tensor
+from accelcheck_vela.stream.program import SourceOperator
 
 _SLIDING = {"CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"}
 # Vela may do any other operator by choosing addresses, so that its readers see the bytes of the layer before it.
@@ -42,15 +42,17 @@ class Origins:
         self._graph = graph
         counts = Counter(tensor.name for tensor in graph.tensors)
         self._by_name = {tensor.name: tensor for tensor in graph.tensors if counts[tensor.name] == 1}
-        self._layers: dict[Tensor, Layer] = {
-            tensor: Layer(-1 - tensor.index, f"the input {tensor.name!r}") for tensor in graph.inputs
+        self._layers: dict[Tensor, SourceOperator] = {
+            tensor: SourceOperator(-1 - tensor.index, f"the input {tensor.name!r}") for tensor in graph.inputs
         }
         self._writers = {tensor: self._copiers(tensor) | {layer.number} for tensor, layer in self._layers.items()}
-        self.operators: dict[int, Layer] = {}
+        self.operators: dict[int, SourceOperator] = {}
         scheduled = {number for stream in streams for number in stream.values()}
         for operator in graph.operators:
             sources = frozenset([operator.index]).union(*(self._writers.get(each, ()) for each in operator.inputs))
-            layer = Layer(operator.index, operator.label, sources, self._used(operator), self._at_origin(operator))
+            layer = SourceOperator(
+                operator.index, operator.label, sources, self._used(operator), self._at_origin(operator)
+            )
             self.operators[operator.index] = layer
             computes = operator.kind in _COMPUTING and operator.index in scheduled
             for tensor in operator.outputs:
@@ -87,7 +89,7 @@ class Origins:
 
         return all(map(whole, operator.outputs))
 
-    def of_tensor(self, name: str) -> tuple[Layer | None, frozenset[int] | None]:
+    def of_tensor(self, name: str) -> tuple[SourceOperator | None, frozenset[int] | None]:
         """The layer that makes the tensor of this name, and the layers whose operations may write its bytes."""
         tensor = self._by_name.get(name)
         return (self._layers.get(tensor), self._writers.get(tensor)) if tensor else (None, None)

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import asdict
 from typing import Any
 
-from accelcheck.result import Check
-from accelcheck_vela.report import Layer, Totals
+from accelcheck import Check
+from accelcheck_tflite import work
+from accelcheck_tflite.graph import Graph, Operator, short_name
+from accelcheck_vela.report import LayerEstimate, Totals
 from accelcheck_vela.settings import Settings
-from accelcheck_vela.tflite import work
-from accelcheck_vela.tflite.graph import Graph, Operator, short_name
 
 _SLOWEST = 10
 
@@ -36,7 +36,7 @@ def fewest_cycles(operators: Sequence[Operator], totals: Totals, settings: Setti
     )
 
 
-def contradictions(totals: Totals, layers: Sequence[Layer], complete: bool = True) -> Iterator[str]:
+def contradictions(totals: Totals, layers: Sequence[LayerEstimate], complete: bool = True) -> Iterator[str]:
     """Layers that are not `complete` may add up to less than the totals."""
     for what, column, total in (
         ("cycles", [each.cycles for each in layers], totals.cycles),
@@ -52,7 +52,7 @@ def contradictions(totals: Totals, layers: Sequence[Layer], complete: bool = Tru
 
 
 def estimate_check(
-    totals: Totals, layers: Sequence[Layer], graphs: Sequence[Graph], on_npu: Set[Operator], settings: Settings
+    totals: Totals, layers: Sequence[LayerEstimate], graphs: Sequence[Graph], on_npu: Set[Operator], settings: Settings
 ) -> Check:
     if not on_npu:
         return Check.skipped("throughput", "nothing runs on the NPU, and Vela does not estimate the CPU's share")
@@ -66,7 +66,9 @@ def estimate_check(
     if totals.cycles < floor:
         faults.append(f"{totals.cycles:,.0f} cycles are too few: {cause} take {floor:,}")
     if faults:
-        return Check.of("throughput", False, "estimated", f"Vela's estimate cannot be right: {'; '.join(faults)}")
+        lead = "Vela's estimate cannot be right: "
+        findings = [lead + fault for fault in faults]
+        return Check("throughput", "failed", "estimated", lead + "; ".join(faults), findings=findings)
     on_cpu = sum(each not in on_npu for graph in graphs for each in graph.operators)
     text = (
         f"Vela estimates {totals.cycles:,.0f} cycles, {totals.inferences_per_second or 0:,.6g} inferences a second at "
@@ -92,7 +94,7 @@ def metrics(totals: Totals) -> dict[str, float]:
     return found | ({"inferences_per_second": totals.inferences_per_second} if totals.inferences_per_second else {})
 
 
-def details(totals: Totals, layers: Sequence[Layer]) -> dict[str, Any]:
+def details(totals: Totals, layers: Sequence[LayerEstimate]) -> dict[str, Any]:
     working = [each for each in layers if each.cycles]
     seen: Counter[str] = Counter()
     nodes = []

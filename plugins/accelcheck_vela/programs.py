@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from accelcheck.errors import CompilerFailure
+from accelcheck import CompilerFailure
+from accelcheck_tflite.graph import Graph, Operator, Tensor, short_name
+from accelcheck_tflite.model import NPU_OPERATOR
 from accelcheck_vela.origins import Origins, operator_numbers
 from accelcheck_vela.stream.program import Buffer, Program
 from accelcheck_vela.stream.spans import ARENA, CACHE, CONSTANTS, Span
-from accelcheck_vela.tflite.graph import Graph, Operator, Tensor, short_name
-from accelcheck_vela.tflite.model import NPU_OPERATOR
 
 
 def programs(compiled: Sequence[Graph], source: Sequence[Graph] = (), database: str = "") -> list[list[Program]]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from accelcheck.errors import BadInput
-from accelcheck.userfiles import read_text
+from accelcheck import BadInput
+from accelcheck.plugin import read_text
 
 MEMORIES = ("sram", "dram", "on_chip_flash", "off_chip_flash")
 MAX_REPORT_BYTES = 1 << 28
@@ -16,7 +16,7 @@ _FRACTION = re.compile(r"\d[\d.,\s]*?([.,])(\d{1,2}|\d{4,})")
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerEstimate:
     """One operation of Vela's schedule. An operator of the model can become several."""
 
     operator: str
@@ -149,10 +149,10 @@ def _rows(path: Path, columns: Sequence[Sequence[str]], optional: Sequence[str] 
         yield _Row(place, {name: cells[index].strip() for name, index in positions.items()}, delimiter)
 
 
-def read_layers(path: str | Path) -> tuple[Layer, ...]:
+def read_layers(path: str | Path) -> tuple[LayerEstimate, ...]:
     """The rows of a `*_per-layer.csv`."""
     return tuple(
-        Layer(
+        LayerEstimate(
             operator=row.cells["Original Operator"],
             npu_operator=row.cells["NNG Operator"],
             name=row.cells["Name"],

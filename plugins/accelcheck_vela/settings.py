@@ -9,9 +9,8 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import Field
 
-from accelcheck.errors import BadInput, Unsupported, choose
-from accelcheck.targets import Target
-from accelcheck.userfiles import Schema, in_words, read_text
+from accelcheck import BadInput, Target, Unsupported
+from accelcheck.plugin import Schema, choose, in_words, read_text
 
 _SIZES = {"u55": (32, 64, 128, 256), "u65": (256, 512), "u85": (128, 256, 512, 1024, 2048)}
 _CHOICES = {

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from argparse import ArgumentParser, _SubParsersAction
     from collections.abc import Callable
 
+    from accelcheck.plugin import Recipe, Stage
+
 
 def _when_called(module: str, function: str) -> Callable[..., Any]:
     return lambda *args, **options: getattr(import_module(f"{__name__}.{module}"), function)(*args, **options)
@@ -23,11 +25,27 @@ def accelcheck_targets() -> list[Path]:
 
 
 @hookimpl
-def accelcheck_stages() -> dict[str, Callable[..., Any]]:
+def accelcheck_tools() -> list[Recipe]:
+    from accelcheck_xilinx.programs import YOSYS
+
+    return [YOSYS]
+
+
+@hookimpl
+def accelcheck_stages() -> dict[str, Stage]:
+    from accelcheck.plugin import Stage
+
+    overlay = {
+        "type": Path,
+        "metavar": "FILE.bit",
+        "help": "run your own bitstream on a board; its .hwh lies beside it",
+    }
     return {
-        "synthesis": _when_called("yosys", "synthesize"),
-        "vivado": _when_called("vivado", "implement"),
-        "board": _when_called("board", "run_on_board"),
+        "synthesis": Stage(_when_called("yosys", "synthesize")),
+        "vivado": Stage(_when_called("vivado", "implement"), counted_as="Vivado"),
+        "board": Stage(
+            _when_called("board", "run_on_board"), runs_frames=True, counted_as="A board", flags={"overlay": overlay}
+        ),
     }
 
 

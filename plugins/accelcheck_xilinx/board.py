@@ -1,29 +1,35 @@
 """The `board` stage: a run's frames through a PYNQ board, judged by the same checks as a simulation."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from accelcheck.build import Build
-from accelcheck.errors import BadInput, MissingTool, choose
-from accelcheck.models.base import Tolerance
-from accelcheck.progress import log
-from accelcheck.result import Check
-from accelcheck.run import Request, Run
-from accelcheck.streams import sideband
-from accelcheck.streams.graph import Link
-from accelcheck.streams.pack import Words, pack, unpack, words_for
-from accelcheck.trial import Trial
-from accelcheck_farm import ssh
-from accelcheck_farm.lease import Lease
-from accelcheck_farm.pool import Pool
-from accelcheck_farm.settings import Farm, read_farm
+from accelcheck import BadInput, Build, Check, MissingTool, Run
+from accelcheck.ir import Frames, frame_count
+from accelcheck.plugin import Device, Findings, Judgement, Observation, choose, log
+from accelcheck.streams import (
+    Host,
+    Link,
+    StreamGraph,
+    Words,
+    first_misplaced,
+    marked,
+    pack,
+    payload_bits,
+    unpack,
+    words_for,
+)
 from accelcheck_xilinx import on_board, vivado
 from accelcheck_xilinx.design import design_of
+from accelcheck_xilinx.farm import ssh
+from accelcheck_xilinx.farm.lease import Lease
+from accelcheck_xilinx.farm.pool import Pool
+from accelcheck_xilinx.farm.settings import Farm, read_farm
 from accelcheck_xilinx.overlay import FRAME_COUNTER, Channel, Overlay, read_overlay
 
 _BUFFER_BYTES = 32 << 20
@@ -57,7 +63,7 @@ class Lane:
 
     def encode(self, frames: Any) -> str:
         words = pack(frames, self.link.stream, self.channel.bits)
-        words = sideband.mark(words, self.link) if self.marked else words
+        words = marked(words, self.link) if self.marked else words
         return on_board.packed(words.astype("<u8").view(np.uint8)[:, : self.channel.bits // 8].tobytes())
 
     def decode(self, text: str) -> Words:
@@ -82,7 +88,7 @@ def _lanes(
     lanes = [Lane(link, chosen[link.name], overlay.counts_frames) for link in links]
     for lane in lanes:
         name, channel = lane.link.name, lane.channel
-        if channel.bits < (bits := sideband.width(lane.link) if lane.marked else lane.link.stream.bits):
+        if channel.bits < (bits := payload_bits(lane.link) if lane.marked else lane.link.stream.bits):
             raise BadInput(f"a beat of {name} has {bits} bits, and the overlay's {channel.dma} moves {channel.bits}")
         if lane.frame_bytes > min(channel.most_bytes, _BUFFER_BYTES):
             most = min(channel.most_bytes, _BUFFER_BYTES)
@@ -108,112 +114,130 @@ def run_on_board(
     given = read_overlay(Path(overlay), design.part) if overlay else None
     pool = pool_of(farm)
     pool.require(design.target.name)
-    tolerance = None if atol is None and rtol is None else Tolerance(atol or 0.0, rtol or 0.0)
-    trial = Trial(build, Request(frames, inputs, expect, None, 0, build.bench.engine, tolerance))
-    session = _Session(trial, given or read_overlay(_bitstream(build, trial), design.part), dmas or {}, farm)
+
+    def board_for(host: Host) -> Board:
+        loaded = given or read_overlay(_bitstream(build, host.design), design.part)
+        return Board(host, loaded, dmas or {}, farm, partial(pool.run, design.target.name), build.highest_metrics)
+
     try:
-        answer = pool.run(design.target.name, session.exchange)
+        return build.run_on(board_for, frames=frames, inputs=inputs, expect=expect, atol=atol, rtol=rtol)
     finally:
         if pool.faults:
-            build.bench.details.setdefault("board_faults", []).extend(pool.faults)
-    session.judge(answer)
-    return trial.run
+            build.details.setdefault("board_faults", []).extend(pool.faults)
 
 
-def _bitstream(build: Build, trial: Trial) -> Path:
+def _bitstream(build: Build, graph: StreamGraph) -> Path:
     try:
-        with build.bench.stopwatch.stage("vivado"):
-            implemented = vivado.implement(build, bitstream=True, graph=trial.graph)
+        with build.bench.logbook.stopwatch.stage("vivado"):
+            implemented = vivado.implement(build, bitstream=True, graph=graph)
     except MissingTool as error:
         word = "vivado" if "vivado" in build.bench.require else "board"
         raise MissingTool(
             f"a board needs a bitstream: give an overlay, or let Vivado build one. {error}", word
         ) from None
     if implemented.bit is None:
-        build.bench.assert_passed(implemented.checks)
+        build.bench.logbook.assert_passed(implemented.checks)
     assert implemented.bit is not None
     return implemented.bit
 
 
-class _Session:
+class Board(Device):
     """All that can be worked out without the board is, so that it is held only while it runs."""
 
-    def __init__(self, trial: Trial, overlay: Overlay, dmas: Mapping[str, str], farm: Farm) -> None:
-        self.trial, self.run, self.farm = trial, trial.run, farm
-        self.bench, graph = trial.run.build.bench, trial.graph
+    def __init__(
+        self,
+        host: Host,
+        overlay: Overlay,
+        dmas: Mapping[str, str],
+        farm: Farm,
+        with_lease: Callable[[Callable[[Lease], dict[str, Any]]], dict[str, Any]],
+        metrics: Mapping[str, float],
+    ) -> None:
+        """`metrics` are what is known of the design so far, from which its pace is foreseen."""
+        self.host, self.overlay, self.farm, self.with_lease = host, overlay, farm, with_lease
+        graph = host.design
+        self.known_cycles = metrics.get("measured_cycles_per_frame") or graph.cycles
         dmas = {
             choose("stream", name, [link.name for link in graph.inputs + graph.outputs]): dmas[name] for name in dmas
         }
         self.senders = _lanes(graph.inputs, overlay.senders, dmas, overlay)
         self.receivers = _lanes(graph.outputs, overlay.receivers, dmas, overlay)
-        lanes = self.senders + self.receivers
+
+    def run(self, frames: Frames) -> Observation:
+        sent, count = self.host.send(frames), frame_count(frames)
+        request, limit = self._request(sent, count)
+
+        def exchange(lease: Lease) -> dict[str, Any]:
+            log.info("running %d frames on the board %s", count, lease.name)
+            return {"board": lease.name, **ssh.call(self.farm, lease, Path(on_board.__file__), request, limit)}
+
+        self.answer = answer = self.with_lease(exchange)
+        board = answer["board"]
+        observation = Observation(
+            None,
+            "on-board",
+            metrics={"board_clock_mhz": answer["clock_mhz"]},
+            details={"board": board, "versions": {"pynq": answer["pynq"]}},
+        )
+        if "stopped" in answer:
+            name, message = answer["stopped"]
+            stop = Check(name, "failed", "on-board", f"on {board}, {message}")
+            return replace(observation, checks=[stop], stopped_by=name)
+        checks, received = [Check("liveness", "passed", "on-board", f"every transfer on {board} finished")], {}
+        for lane, text in zip(self.receivers, answer["outputs"], strict=True):
+            beats = lane.decode(text)
+            received[lane.link.name] = unpack(beats, lane.link.stream)
+            if lane.marked and (wrong := first_misplaced(beats, lane.link)):
+                checks.append(Check("protocol", "failed", "on-board", f"{lane.link.name}, beat {wrong[0]}: {wrong[1]}"))
+        outputs, integers = self.host.outputs(frames, received), self.host.integers(sent, received)
+        return self._with_rate(replace(observation, outputs=outputs, integers=integers, checks=checks))
+
+    def examine(self, judgement: Judgement) -> Findings:
+        if judgement.check.failed or self.answer["repeats"]:
+            return Findings()
+        message = f"right at first, but on {self.answer['board']} the same frames then differed"
+        return Findings(checks=[Check("outputs", "failed", "on-board", message)])
+
+    def _request(self, sent: Frames, count: int) -> tuple[dict[str, Any], float]:
+        """What the runner on the board is asked to do, and the seconds that it gets."""
+        overlay, limits, lanes = self.overlay, self.farm.limits, self.senders + self.receivers
         frame_bytes = sum(lane.frame_bytes for lane in lanes)
-        if trial.frames * frame_bytes > _MOST_BYTES:
+        if count * frame_bytes > _MOST_BYTES:
             raise BadInput(f"a run on a board holds at most {_MOST_BYTES // frame_bytes:,} frames of this design")
         room = min(
             max(1, _BUFFER_BYTES // frame_bytes), *(each.channel.most_bytes // each.frame_bytes for each in lanes)
         )
-        known = self.bench.metrics.get("measured_cycles_per_frame") or graph.cycles
-        pace = max(known or 0, *(lane.link.stream.beats for lane in lanes)) / (overlay.clock_mhz * 1e6)
-        batch, timed = min(room, trial.frames), min(room, 1 + math.ceil(farm.limits.measure_seconds / pace))
+        pace = max(self.known_cycles or 0, *(lane.link.stream.beats for lane in lanes)) / (overlay.clock_mhz * 1e6)
+        batch, timed = min(room, count), min(room, 1 + math.ceil(limits.measure_seconds / pace))
         # Generous, since a slow design must fail `throughput` and not `liveness`.
-        a_frame, spare = 20 * pace + 1e-3, 5 if known else 60
-        self.request = {
+        a_frame, spare = 20 * pace + 1e-3, 5 if self.known_cycles else 60
+        request = {
             "bit": on_board.packed(overlay.bit.read_bytes()),
             "hwh": on_board.packed(overlay.hwh.read_bytes()),
             "clock_mhz": overlay.clock_mhz,
             "counter": FRAME_COUNTER if overlay.counts_frames else None,
-            "frames": trial.frames,
+            "frames": count,
             "batch": batch,
             "timed_frames": timed,
             "transfer_seconds": [spare, a_frame],
-            "sendchannel": [lane.request | {"data": lane.encode(trial.sent[lane.link.name])} for lane in self.senders],
+            "sendchannel": [lane.request | {"data": lane.encode(sent[lane.link.name])} for lane in self.senders],
             "recvchannel": [lane.request for lane in self.receivers],
         }
-        self.limit = farm.limits.load_seconds + spare + a_frame * trial.frames + 20 * pace * on_board.TIMINGS * timed
+        return request, limits.load_seconds + spare + a_frame * count + 20 * pace * on_board.TIMINGS * timed
 
-    def exchange(self, lease: Lease) -> dict[str, Any]:
-        log.info("running %d frames on the board %s", self.trial.frames, lease.name)
-        return {"board": lease.name, **ssh.call(self.farm, lease, Path(on_board.__file__), self.request, self.limit)}
-
-    def judge(self, answer: dict[str, Any]) -> None:
-        board, run = answer["board"], self.run
-        self.bench.details["board"] = board
-        self.bench.details.setdefault("versions", {})["pynq"] = answer["pynq"]
-        run.measure(board_clock_mhz=answer["clock_mhz"])
-        if "stopped" in answer:
-            name, message = answer["stopped"]
-            run.add(Check(name, "failed", "on-board", f"on {board}, {message}"))
-            for other in ("outputs", "throughput"):
-                run.add(Check(other, "failed", "on-board", f"the run on {board} did not finish; see {name}"))
-            return
-        run.add(Check("liveness", "passed", "on-board", f"every transfer on {board} finished"))
-        words = [lane.decode(text) for lane, text in zip(self.receivers, answer["outputs"], strict=True)]
-        received = {}
-        for lane, beats in zip(self.receivers, words, strict=True):
-            received[lane.link.name] = unpack(beats, lane.link.stream)
-            if lane.marked and (wrong := sideband.first_wrong(beats, lane.link)):
-                run.add(Check("protocol", "failed", "on-board", f"{lane.link.name}, beat {wrong[0]}: {wrong[1]}"))
-        self.trial.run.judge_outputs(self.trial.compare(received), "on-board")
-        if not answer["repeats"] and run.checks["outputs"].status == "passed":
-            run.add(
-                Check("outputs", "failed", "on-board", f"right at first, but on {board} the same frames then differed")
-            )
-        self._judge_throughput(answer)
-
-    def _judge_throughput(self, answer: dict[str, Any]) -> None:
+    def _with_rate(self, observation: Observation) -> Observation:
         """From the time that more frames add to that of one, so that latency and the driver's own time cancel."""
-        run, frames, seconds = self.run, answer["more_frames"], answer["more_seconds"]
+        answer = self.answer
+        frames, seconds = answer["more_frames"], answer["more_seconds"]
         if not frames or seconds < self.farm.limits.measure_seconds / 10:
-            run.add(Check.skipped("throughput", f"the longest transfer, of {frames + 1} frames, was too short to time"))
-            return
+            reason = f"the longest transfer, of {frames + 1} frames, was too short to time"
+            return replace(observation, checks=[*observation.checks, Check.skipped("throughput", reason)])
         cycles = seconds / frames * answer["clock_mhz"] * 1e6
-        run.measure(board_cycles_per_frame=cycles, board_fps=frames / seconds)
-        # Not on the bench, where baselines hold the simulation's exact figure under this name.
-        run.metrics["measured_cycles_per_frame"] = cycles
-        run.judge_throughput("on-board")
         moved = max(sum(lane.frame_bytes for lane in lanes) for lanes in (self.senders, self.receivers))
-        limited = "tlast made the host restart the DMA" if answer["rearmed"] else None
-        limited = limited or ("the DMA can move no more" if moved / cycles > _BYTES_A_CYCLE else None)
-        if limited and run.checks["throughput"].status == "failed":
-            run.add(Check.skipped("throughput", f"{cycles:,.1f} cycles a frame says nothing of the design: {limited}"))
+        limited_by = ""
+        if answer["rearmed"]:
+            limited_by = "tlast made the host restart the DMA"
+        elif moved / cycles > _BYTES_A_CYCLE:
+            limited_by = "the DMA can move no more"
+        metrics = {**observation.metrics, "board_fps": frames / seconds}
+        return replace(observation, cycles_per_frame=cycles, rate_limited_by=limited_by, metrics=metrics)

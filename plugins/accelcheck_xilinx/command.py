@@ -2,12 +2,12 @@
 
 import argparse
 
-from accelcheck.errors import MissingTool, ToolError
-from accelcheck.tables import table
-from accelcheck_farm.lease import Listing, Source
-from accelcheck_farm.pool import Pool
-from accelcheck_farm.settings import farm_file, read_farm
+from accelcheck import MissingTool, ToolError
+from accelcheck.plugin import table
 from accelcheck_xilinx.board import pool_of
+from accelcheck_xilinx.farm.lease import Listing, Source
+from accelcheck_xilinx.farm.pool import Pool
+from accelcheck_xilinx.farm.settings import farm_file, read_farm
 
 
 def list_boards(options: argparse.Namespace) -> int:

@@ -4,11 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from accelcheck import cache
-from accelcheck.build import Build
-from accelcheck.errors import BadInput
-from accelcheck.streams.reports import DEFAULT_CLOCK_NS
-from accelcheck.targets import Target
+from accelcheck import BadInput, Build, Target, cache
+from accelcheck.streams import DEFAULT_CLOCK_NS
 
 # By the start of a part's name, under Yosys's names.
 _FAMILIES = {r"x[acq]7": "xc7", r"x[acq](zu|k2[46]|au|u\d|[kv]u\d+p)": "xcup", r"x[acq][kv]u": "xcu"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from accelcheck.errors import BadInput
+from accelcheck import BadInput
 
 LARGEST_FILE = 256 << 20
 FRAME_COUNTER = "accelcheck_frames"

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from accelcheck.errors import ToolError
+from accelcheck import ToolError
 
 # 7-series and UltraScale name their rows differently. A tile holds two 18 Kib blocks, and may be half used.
 _ROWS = {

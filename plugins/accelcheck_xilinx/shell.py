@@ -1,10 +1,7 @@
 """The Verilog between AXI DMA and the design."""
 
-from accelcheck.errors import BadInput, Unsupported
-from accelcheck.streams import sideband
-from accelcheck.streams.graph import Link, StreamGraph
-from accelcheck.streams.stitch import render
-from accelcheck.streams.wiring import wire_up
+from accelcheck import BadInput, Unsupported
+from accelcheck.streams import Link, StreamGraph, payload_bits, render, wire_up
 
 _WIDEST_WORD = 1024
 _MOST_STREAMS = 15
@@ -13,7 +10,7 @@ _MOST_STREAMS = 15
 
 def word_bits(link: Link) -> int:
     """AXI DMA moves words of a power of two."""
-    bits = sideband.width(link)
+    bits = payload_bits(link)
     if bits > _WIDEST_WORD:
         raise Unsupported(f"{link.name} is {bits} bits wide, and AXI DMA takes at most {_WIDEST_WORD}")
     return max(8, 1 << (bits - 1).bit_length())

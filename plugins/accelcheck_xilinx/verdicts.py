@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-from accelcheck.build import Build
-from accelcheck.errors import BadInput
-from accelcheck.result import Check
+from accelcheck import BadInput, Build, Check
 from accelcheck_xilinx.reports import Timing
 
 _SMALL_SHARE = 0.01
@@ -12,18 +10,14 @@ _SMALL_SHARE = 0.01
 
 
 def record(build: Build, check: Check) -> Check:
-    """Put a check in place of the build's earlier one. The estimate's goes; another tool's stays on the bench."""
-    earlier = build.checks.get(check.name)
-    if earlier and earlier.evidence == "estimated":
-        build.bench.checks = [each for each in build.bench.checks if each is not earlier]
-    build.checks[check.name] = build.bench.record(check)
+    """Add a tool's check to the build. The estimate's goes, and another tool's stays."""
+    kept = [each for each in build.record.checks if (each.name, each.evidence) != (check.name, "estimated")]
+    build.record.checks = [*kept, check]
     return check
 
 
-def measure(build: Build, prefix: str, figures: Mapping[str, float]) -> None:
-    metrics = {f"{prefix}_{name}": figure for name, figure in figures.items()}
-    build.metrics |= metrics
-    build.bench.metrics |= metrics
+def measure(build: Build, prefix: str, counts: Mapping[str, float]) -> None:
+    build.record.metrics |= {f"{prefix}_{name}": count for name, count in counts.items()}
 
 
 def margin_of(build: Build, default: float) -> float:

@@ -11,18 +11,13 @@ from dataclasses import dataclass
 from functools import cache as remembered
 from pathlib import Path
 
-from accelcheck import cache, process
-from accelcheck.build import Build
-from accelcheck.errors import BadInput, MissingTool, ToolError, Unsupported
-from accelcheck.progress import log
-from accelcheck.result import Check
-from accelcheck.streams.graph import StreamGraph
-from accelcheck.streams.stitch import HW, TOP_FILE, hdl_files
-from accelcheck.tools import Tool
-from accelcheck_farm.desk import try_lock
-from accelcheck_farm.settings import Farm, read_farm
+from accelcheck import BadInput, Build, Check, MissingTool, ToolError, Unsupported, cache
+from accelcheck.plugin import Tool, log, process
+from accelcheck.streams import HW, TOP_FILE, StreamGraph, hdl_files
 from accelcheck_xilinx import verdicts
 from accelcheck_xilinx.design import Design, design_of, digests
+from accelcheck_xilinx.farm.desk import try_lock
+from accelcheck_xilinx.farm.settings import Farm, read_farm
 from accelcheck_xilinx.overlay import read_overlay
 from accelcheck_xilinx.reports import read_timing, read_utilization
 from accelcheck_xilinx.shell import shell_verilog, word_bits
@@ -68,7 +63,7 @@ def implement(build: Build, bitstream: bool = False, graph: StreamGraph | None =
         written["accel_shell.v"] = shell_verilog(graph)
     kept = build.bench.new_folder("vivado")
     key = [vivado.version, script, written, design.digests, digests(HW / "tcl")]
-    build.bench.details.setdefault("versions", {})["vivado"] = vivado.version
+    build.record.add_details({"versions": {"vivado": vivado.version}})
     try:
         made = cache.entry("vivado", key, lambda folder: _run(vivado, farm, script, design, written, kept, folder))
         _copy_products(made, kept)
@@ -76,8 +71,8 @@ def implement(build: Build, bitstream: bool = False, graph: StreamGraph | None =
         prefix = "shell_" if bitstream else ""
         for path in sorted(kept.iterdir()):
             named = path if path.stem == "overlay" else path.rename(kept / f"{prefix}{path.name}")
-            build.bench.files[named.name] = named
-    build.bench.used.add("vivado")
+            build.record.files[named.name] = named
+    build.record.used.add("vivado")
     checks = _judge(build, design, f"Vivado {vivado.version}", made, bitstream)
     usable = bitstream and all(check.status == "passed" for check in checks)
     return Implemented(checks, kept / "overlay.bit" if usable else None)

@@ -9,15 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from accelcheck import cache, process, tools
-from accelcheck.backend import Artifact
-from accelcheck.build import Build
-from accelcheck.errors import ToolError
-from accelcheck.progress import log
-from accelcheck.streams.graph import End, StreamGraph, Unit
-from accelcheck.streams.wiring import wire_up
+from accelcheck import Artifact, Build, ToolError, cache
+from accelcheck.plugin import log, process, tools
+from accelcheck.streams import End, StreamGraph, Unit, wire_up
 from accelcheck_xilinx import verdicts
 from accelcheck_xilinx.design import Design, design_of
+from accelcheck_xilinx.programs import YOSYS
 
 _SECONDS = 4 * 3600
 _MARGIN = 0.5
@@ -75,12 +72,12 @@ class Synthesized:
             "proc; flatten; opt -full; rename -top accel_netlist; opt_clean -purge",
             "write_verilog -noattr ../made/netlist.v",
         ]
-        with build.bench.stopwatch.stage("synthesis"):
+        with build.bench.logbook.stopwatch.stage("synthesis"):
             made = _yosys(build, design, commands)
         folder = build.bench.new_folder("netlist")
         graph = _around(build.graph, shutil.copyfile(made / "netlist.v", folder / "netlist.v"))
         estimate = {"estimated_cycles_per_frame": graph.cycles} if graph.cycles else {}
-        return Build(build.bench, build.model, Artifact(graph=graph, metrics=estimate), folder)
+        return build.variant(Artifact(graph=graph, metrics=estimate))
 
 
 def _around(graph: StreamGraph, netlist: Path) -> StreamGraph:
@@ -99,7 +96,7 @@ def _synth(design: Design) -> str:
 
 
 def synthesize(build: Build) -> Synthesized:
-    design, version = design_of(build), tools.find("yosys").version
+    design, version = design_of(build), tools.find(YOSYS).version
     margin = verdicts.margin_of(build, _MARGIN)
     commands = [
         f"{_synth(design)} -run :map_memory",
@@ -110,7 +107,7 @@ def synthesize(build: Build) -> Synthesized:
     ]
     made = _yosys(build, design, commands)
     used = count_resources(json.loads((made / "cells.json").read_text())["design"]["num_cells_by_type"])
-    build.bench.details.setdefault("versions", {})["yosys"] = version
+    build.record.add_details({"versions": {"yosys": version}})
     verdicts.measure(build, "yosys", used)
     check = verdicts.resources_check(f"Yosys {version}", used, design.target.capacity, build.metrics, margin)
     verdicts.record(build, check)
@@ -119,7 +116,7 @@ def synthesize(build: Build) -> Synthesized:
 
 def _yosys(build: Build, design: Design, commands: Sequence[str]) -> Path:
     """The folder that the commands filled, as ../made. No name from a model or a user is among them."""
-    yosys, script = tools.find("yosys"), "\n".join([_READ, *commands])
+    yosys, script = tools.find(YOSYS), "\n".join([_READ, *commands])
 
     def make(folder: Path) -> None:
         log.info("synthesizing with Yosys %s", yosys.version)
@@ -130,7 +127,7 @@ def _yosys(build: Build, design: Design, commands: Sequence[str]) -> Path:
             command: list[str | Path] = [yosys.path, "-Q", "-s", "../script.ys"]
             finished = process.run(command, limit=_SECONDS, cwd=work, env={"TMPDIR": scratch})
         if finished.status != 0:
-            build.bench.files["yosys.log"] = path = build.bench.new_folder("yosys") / "yosys.log"
+            build.record.files["yosys.log"] = path = build.bench.new_folder("yosys") / "yosys.log"
             path.write_text(finished.output, encoding="utf-8")
             errors = re.findall(r"^.*\berror: .*", finished.output, re.MULTILINE | re.IGNORECASE)
             raise ToolError(f"Yosys {finished.ending}:\n" + ("\n".join(errors[:5]) or finished.tail()))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from accelcheck.progress import heartbeat
+from accelcheck.support.progress import heartbeat
 from projects import read
 from toys import plant
 

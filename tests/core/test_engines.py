@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import accelcheck
-from accelcheck import Artifact, Backend, Bench, Check, CheckFailed, MissingTool, cache, tools
+from accelcheck import Artifact, Backend, Bench, Check, CheckFailed, MissingTool, cache
 from accelcheck.sim.simulator import Simulator
+from accelcheck.support import tools
 
 OPTIONS = {"target_fps": 400_000, "config": {"Defaults": {"depth": 3}}}
 
@@ -12,7 +13,7 @@ OPTIONS = {"target_fps": 400_000, "config": {"Defaults": {"depth": 3}}}
 def test_the_engines_give_the_same_outputs_and_cycles(engine):
     if engine == "cocotb-icarus":
         try:
-            tools.find("icarus")
+            tools.find(tools.ICARUS)
         except MissingTool as error:
             pytest.skip(str(error))
     build = Bench("pynq").compile("tfc-w1a1", **OPTIONS)

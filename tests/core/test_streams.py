@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from accelcheck import BadInput
-from accelcheck.checks.throughput import interval, throughput_check
-from accelcheck.datatypes import DataType
-from accelcheck.models.frames import Port, random_values
+from accelcheck.ir.datatypes import DataType
+from accelcheck.ir.frames import Port, random_values
+from accelcheck.results.throughput import interval, throughput_check
 from accelcheck.streams.graph import Stream
-from accelcheck.streams.pack import in_stream_order, in_tensor_order, pack, unpack
+from accelcheck.streams.packing import in_stream_order, in_tensor_order, pack, unpack
 
 
 @pytest.mark.parametrize("lanes", [1, 3, 22, 700])

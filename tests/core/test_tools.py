@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from accelcheck import MissingTool, ToolError, process, tools
+from accelcheck import MissingTool, ToolError
+from accelcheck.support import process, tools
 
 HOLDER = "import filelock, sys, time; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); time.sleep(600)"
 
@@ -27,7 +28,7 @@ def test_a_tool_that_is_too_old_is_refused(bare_machine):
     (bare_machine / "verilator").write_text("#!/bin/sh\necho Verilator 5.006 2023-01-22\n")
     (bare_machine / "verilator").chmod(0o755)
     with pytest.raises(MissingTool, match=r"is 5\.006, older than 5\.036\. Run: accelcheck install verilator"):
-        tools.find("verilator")
+        tools.find(tools.VERILATOR)
 
 
 def test_a_tool_folder_that_the_tools_cannot_run_from_is_refused_before_any_download(bare_machine, monkeypatch, cli):

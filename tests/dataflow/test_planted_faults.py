@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from accelcheck import CheckFailed
-from accelcheck.checks.estimates import hardware_estimates
+from accelcheck.flow.estimates import hardware_estimates
 from dataflow_models import Sketch, compiled, depths
 
 
@@ -37,7 +37,7 @@ def test_a_slowed_layer_fails_throughput(model):
     promised, build = folded(model, 2).graph, folded(model, 1)
     units = [replace(unit, cycles=min(unit.cycles, promised.cycles)) for unit in build.graph.units]
     build.artifact = replace(build.artifact, graph=replace(build.graph, units=tuple(units)))
-    build.metrics |= hardware_estimates(build.graph, None)[0]
+    build.record.metrics |= hardware_estimates(build.graph, None)[0]
     run = build.run(frames=30, layers=False)
     run.assert_matches_golden()
     with pytest.raises(CheckFailed, match=r"0.500 of the .* bottleneck is MatMul_4: busy for 32 .* estimate of 16"):

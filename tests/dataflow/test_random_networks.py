@@ -50,7 +50,7 @@ def test_exact_and_as_estimated(monkeypatch, seed):
     run.assert_matches_golden()
     assert run.metrics["measured_cycles_per_frame"] == pytest.approx(build.graph.cycles, rel=0.01)
     # The interval shows only the slowest node, so hold the others to their own estimates too.
-    for unit, node in zip(build.graph.units, bench.details["nodes"], strict=True):
+    for unit, node in zip(build.graph.units, bench.result().details["nodes"], strict=True):
         # A window with a long stride takes in more beats than it works on.
         skips = unit.module == "ac_window" and node["measured_cycles"] < unit.cycles
         assert skips or node["measured_cycles"] == pytest.approx(unit.cycles, rel=0.01), unit.name

@@ -80,7 +80,7 @@ def test_minimal_is_locally_minimal(design):
 def test_largefifo_rtlsim_is_the_same_on_both_engines(skip):
     benches = [Bench("pynq", engine=engine) for engine in ("native", "cocotb")]
     native, cocotb = (bench.compile(skip, fifo_sizing="largefifo_rtlsim").fifo_depths for bench in benches)
-    assert [bench.details["fifo_sizing"] for bench in benches] == [{"method": "largefifo_rtlsim"}] * 2
+    assert [bench.result().details["fifo_sizing"] for bench in benches] == [{"method": "largefifo_rtlsim"}] * 2
     assert native == cocotb
     assert native[SKIP] > 8
 
@@ -93,7 +93,7 @@ def test_a_given_depth_stays_and_the_others_are_sized(chain):
 def test_a_given_depth_that_no_sizing_can_make_up_for_is_reported(skip):
     build = compiled(skip, {SKIP: {"depth": 1}})
     assert build.fifo_depths[SKIP] == 1
-    assert "no depths were found" in build.bench.details["fifo_sizing"]["problem"]
+    assert "no depths were found" in build.bench.result().details["fifo_sizing"]["problem"]
 
 
 @pytest.mark.parametrize(("model", "fps"), [("resnet-w2a2", 10_000), ("cnv-w2a2", 1_000)])

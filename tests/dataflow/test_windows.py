@@ -85,4 +85,4 @@ CASES = {
 
 def test_right_results_at_any_pace():
     run = assert_cases(CASES, frames=3)
-    assert "behind a slow producer" in run.build.bench.details["passes"]
+    assert "behind a slow producer" in run.bench.result().details["passes"]

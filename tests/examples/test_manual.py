@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from accelcheck import hooks
 from accelcheck.cli import mutate, reduce, verify
+from accelcheck.plugin import hooks
 from accelcheck.pytest_front.options import OPTIONS
 
 ROOT = Path(__file__).parents[2]

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from accelcheck import BadInput, Bench, ToolError
-from accelcheck_farm import ssh
-from accelcheck_farm.lease import BoardBusy, BoardFault, LeaseLost
-from accelcheck_farm.pool import Pool
-from accelcheck_farm.settings import read_farm
 from accelcheck_xilinx.board import pool_of
+from accelcheck_xilinx.farm import ssh
+from accelcheck_xilinx.farm.lease import BoardBusy, BoardFault, LeaseLost
+from accelcheck_xilinx.farm.pool import Pool
+from accelcheck_xilinx.farm.settings import read_farm
 from standins.designs import adders, plus_one
 from standins.lab import Labgrid, until
 
@@ -20,7 +20,9 @@ HOLDER = Path(__file__).with_name("holder.py")
 TARGET = "pynq-z1"
 JOB = f"""
 from pathlib import Path
-from accelcheck_farm import pool, settings, ssh
+from accelcheck_xilinx.farm import pool
+from accelcheck_xilinx.farm import settings
+from accelcheck_xilinx.farm import ssh
 farm = settings.read_farm()
 request = {{"name": "doomed", "waits": True}}
 pool.Pool(farm, print).run({TARGET!r}, lambda lease: ssh.call(farm, lease, Path({str(HOLDER)!r}), request, 600))
@@ -33,7 +35,7 @@ def hold(lease, name, waits=False):
 
 def case(bench):
     adders(bench).stage("board", frames=3, expect=plus_one).assert_passed()
-    return bench.details
+    return bench.result().details
 
 
 def take(name="board0"):

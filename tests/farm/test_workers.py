@@ -127,9 +127,10 @@ def test_files_of_a_remote_worker_reach_the_controller(lab, pytester, run, monke
         import pytest
         @pytest.mark.parametrize("passes", [True, False])
         def test_it(accel_rtl, passes):
-            accel_rtl.files |= {"waves": accel_rtl.folder / "waves.fst", "huge": accel_rtl.folder / "huge"}
-            accel_rtl.files["waves"].write_text(f"waves {passes}")
-            with accel_rtl.files["huge"].open("w") as huge:
+            files = accel_rtl.logbook.open(accel_rtl.subject).files
+            files |= {"waves": accel_rtl.folder / "waves.fst", "huge": accel_rtl.folder / "huge"}
+            files["waves"].write_text(f"waves {passes}")
+            with files["huge"].open("w") as huge:
                 huge.truncate(65 << 20)
             assert passes
     """)

@@ -1,6 +1,7 @@
 import pytest
 
-from accelcheck import Bench, MissingTool, tools
+from accelcheck import Bench, MissingTool
+from accelcheck.support import tools
 from accelcheck_finn import environment
 
 
@@ -8,7 +9,7 @@ from accelcheck_finn import environment
 def finn():
     """Makes benches for the finn backend."""
     try:
-        environment.version(), tools.find("verilator")
+        environment.version(), tools.find(tools.VERILATOR)
     except MissingTool as error:
         pytest.skip(str(error))
     return lambda target="pynq": Bench(target, "finn")

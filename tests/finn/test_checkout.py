@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from accelcheck import BadInput, CompilerFailure, ToolError, tools
+from accelcheck import BadInput, CompilerFailure, ToolError
+from accelcheck.support import tools
 from accelcheck_finn import environment, specimens
 from accelcheck_finn.library import copy_source
 

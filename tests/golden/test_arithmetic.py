@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import accelcheck
-from accelcheck.golden.compare import compare
-from accelcheck.golden.evaluate import evaluate
-from accelcheck.models.base import Tolerance
+from accelcheck.golden.comparing import compare
+from accelcheck.golden.evaluation import evaluate
+from accelcheck.ir.comparison import Tolerance
 from accelcheck.models.writer import Writer
 from accelcheck.rewrites import chain, model_of
 from dataflow_models import Sketch

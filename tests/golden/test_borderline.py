@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from accelcheck.golden.compare import compare
-from accelcheck.golden.evaluate import evaluate
+from accelcheck.golden.comparing import compare
+from accelcheck.golden.evaluation import evaluate
 from accelcheck.models.writer import Writer
 from accelcheck.rewrites import chain, model_of
 

@@ -7,7 +7,7 @@ import pytest
 
 import accelcheck
 from accelcheck import BadInput, Unsupported
-from accelcheck.models.frames import as_frames
+from accelcheck.ir.frames import as_frames
 from accelcheck.models.lowering import standard_model
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.operators import dense, elementwise

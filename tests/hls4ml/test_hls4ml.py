@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from accelcheck import BadInput, Bench, CheckFailed, MissingTool, Unsupported, registry
+from accelcheck import BadInput, Bench, CheckFailed, MissingTool, Unsupported
 from accelcheck.models.catalog import Bits
 from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.plugin import registry
 from accelcheck.zoo.mnist import digits
 from accelcheck.zoo.network import Network
 
@@ -11,7 +12,7 @@ from accelcheck.zoo.network import Network
 @pytest.fixture
 def bench():
     try:
-        registry.backend("hls4ml").version()
+        registry.find_backend("hls4ml").version()
     except MissingTool as error:
         pytest.skip(str(error))
     return Bench("pynq", "hls4ml")

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from accelcheck import Bench, ToolError, process
+from accelcheck import Bench, ToolError
 from accelcheck.sim import verilator
+from accelcheck.support import process
 
 VERIFY = ["verify", "tfc-w2a2", "--target", "pynq", "--target-fps", "10000"]
 
@@ -83,7 +84,7 @@ def test_ctrl_c_during_a_simulation(start, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
 def test_a_tool_dies_with_a_run_that_cannot_clean_up(start, number):
-    code = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL); from accelcheck import process"
+    code = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL); from accelcheck.support import process"
     child = start("-c", f"{code}; process.run(['sh', '-c', 'sleep 600 & wait'], limit=600)")
     wait_until(lambda: "sleep" in members(child.pid).values(), 60)
     child.send_signal(number)

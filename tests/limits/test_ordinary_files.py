@@ -14,8 +14,8 @@ import pytest
 
 from accelcheck import BadInput
 from accelcheck.cli import main
-from accelcheck.models.frames import read_arrays
-from accelcheck.userfiles import read_json
+from accelcheck.ir.frames import read_arrays
+from accelcheck.support.userfiles import read_json
 
 pytest.importorskip("onnxruntime")
 

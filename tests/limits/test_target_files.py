@@ -2,7 +2,8 @@
 
 import pytest
 
-from accelcheck import BadInput, Bench, registry
+from accelcheck import BadInput, Bench
+from accelcheck.plugin import registry
 
 
 @pytest.fixture
@@ -10,7 +11,7 @@ def target(tmp_path):
     def read(line, family="FPGA"):
         text = f'[targets.arty]\r\nfamily = "{family}"\r\nbackend = "Dataflow"\r\n{line}\r\n'
         (tmp_path / "lab.toml").write_text(text, encoding="utf-8-sig")
-        return registry.target(str(tmp_path / "lab.toml"))
+        return registry.find_target(str(tmp_path / "lab.toml"))
 
     return read
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from accelcheck.models.base import compare_arrays
+from accelcheck.ir.comparison import compare_arrays
 
 RIGHT = np.random.default_rng(0).integers(-100, 100, (1, 4, 3, 3))
 

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from accelcheck import Bench, CheckFailed, tools
-from accelcheck.errors import ToolError
+from accelcheck import Bench, CheckFailed
 from accelcheck.mutation import campaign
-from accelcheck.mutation.mutant import KINDS
+from accelcheck.plugin.mutants import KINDS
 from accelcheck.reduction import reduce
+from accelcheck.support import tools
+from accelcheck.support.errors import ToolError
 from accelcheck_dataflow import Dataflow
 from dataflow_models import Sketch, depths
 
@@ -64,7 +65,11 @@ def test_a_wrong_weight_is_pinned_to_its_layer_frame_and_channel(tfc):
     pattern = r"frames differ. First wrong layer: MatMul_1, frame \d+, channel \d+: got -?\d+, expected -?\d+. Its inp"
     with pytest.raises(CheckFailed, match=pattern):
         faulty.run().assert_matches_golden()
-    assert faulty.bench.details["wrong_layer"] == {"nodes": ["MatMul_1"], "units": ["MatMul_1"], "only_alone": False}
+    assert faulty.bench.result().details["wrong_layer"] == {
+        "nodes": ["MatMul_1"],
+        "units": ["MatMul_1"],
+        "only_alone": False,
+    }
 
 
 @pytest.mark.parametrize("words", ["ignores ready", "withdraws valid", "stays ready", "sees valid"])
@@ -153,7 +158,7 @@ def test_line_coverage_on_request(cli, tmp_path):
     assert 0 < plain["metrics"]["toggle_coverage"] < 1
     # No operand here is bipolar.
     assert any(line.startswith("ac_dot.sv:") for line in stalled["details"]["coverage"]["lines_missed"])
-    reader = tools.find("verilator").path.with_name("verilator_coverage")
+    reader = tools.find(tools.VERILATOR).path.with_name("verilator_coverage")
     subprocess.run([reader, "--write-info", os.devnull, tmp_path / "coverage.dat"], check=True)
 
 
@@ -171,7 +176,6 @@ def test_reduce_works_on_hardware():
 
     def compile(candidate):
         bench = Bench("pynq", Unsigned())
-        bench.failure_waves = False
         return bench.compile(candidate, config=depths(0))
 
     net = Sketch()

@@ -7,9 +7,9 @@ import pytest
 
 import accelcheck
 from accelcheck import Bench
-from accelcheck.datatypes import DataType
-from accelcheck.golden.evaluate import evaluate
-from accelcheck.models.frames import Port
+from accelcheck.golden.evaluation import evaluate
+from accelcheck.ir.datatypes import DataType
+from accelcheck.ir.frames import Port
 from accelcheck.operators import conv2d
 from accelcheck.stimulus.directed import directed
 from accelcheck.stimulus.inputs import mixed_values, random_frames

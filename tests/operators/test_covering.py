@@ -4,7 +4,7 @@ import random
 import pytest
 
 from accelcheck import BadInput
-from accelcheck.pytest_front.covering import Constraint, rows
+from accelcheck.pytest_front.covering import Constraint, chosen_rows
 from projects import project  # noqa: F401
 
 
@@ -25,19 +25,19 @@ def test_rows_are_valid_and_cover_all_that_valid_rows_can(seed, strength):
     for scope in (tuple(rng.sample(list(sizes), rng.randint(1, 3))) for _ in range(3)):
         allowed = {each for each in itertools.product(range(4), repeat=len(scope)) if rng.random() < 0.7}
         constraints.append(Constraint(scope, lambda *values, allowed=allowed: values in allowed))
-    chosen, valid = rows(sizes, strength, constraints), rows(sizes, None, constraints)
+    chosen, valid = chosen_rows(sizes, strength, constraints), chosen_rows(sizes, None, constraints)
     assert set(chosen) <= set(valid)
     assert combinations(chosen, strength) == combinations(valid, strength)
 
 
 def test_pairwise_is_small():
-    assert len(rows(dict.fromkeys("abcdefghij", 3), 2, [])) < 25
+    assert len(chosen_rows(dict.fromkeys("abcdefghij", 3), 2, [])) < 25
 
 
 @pytest.mark.parametrize("strength", [None, 6])
 def test_too_many_are_refused(strength):
     with pytest.raises(BadInput, match=r"limit|lower it"):
-        rows({str(axis): 10 for axis in range(30)}, strength, [])
+        chosen_rows({str(axis): 10 for axis in range(30)}, strength, [])
 
 
 SWEEP = """

@@ -79,8 +79,8 @@ def test_a_bad_file_stops_the_run(listed, keys, said):
 
 
 def test_verify_excuses_nothing(listed, project):  # noqa: F811
-    from accelcheck import registry
     from accelcheck.cli import main
+    from accelcheck.plugin import registry
 
     listed(case='"*"')
     registry.plugins().register(toys)

@@ -10,7 +10,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from accelcheck import Artifact, Backend, Bench, CompilerFailure
-from accelcheck.models.calls import as_calls, from_calls
+from accelcheck.ir.calls import as_calls, from_calls
 from accelcheck.pytest_front.known_faults import Fault
 
 SUITES = Path(__file__).parents[2] / "suites"

@@ -23,7 +23,7 @@ def test_an_unrelated_run_imports_nothing_heavy_and_keeps_its_own_reports(pytest
 
         @pytest.mark.slow
         def test_light():
-            assert not {"numpy", "onnx", "pydantic", "accelcheck.registry"} & set(sys.modules)
+            assert not {"numpy", "onnx", "pydantic", "accelcheck.plugin"} & set(sys.modules)
         """
     )
     run = pytester.runpytest_subprocess("-q", "-p", "no:labgrid", "-p", "no:hypothesispytest", "--alluredir=results")

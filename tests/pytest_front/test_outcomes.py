@@ -81,8 +81,8 @@ def test_our_errors_show_only_the_tests_own_frames(project):
     run = project.runpytest()
     run.assert_outcomes(failed=2, skipped=1, passed=1)
     run.stdout.fnmatch_lines(["E *toy was killed by signal 11", "E *the licence server is down"])
-    run.stdout.no_fnmatch_line("*self.backend.compile*")
-    project.runpytest("--full-trace", "--model=double-w1a1").stdout.fnmatch_lines(["*self.backend.compile*"])
+    run.stdout.no_fnmatch_line("*= backend.compile(job)*")
+    project.runpytest("--full-trace", "--model=double-w1a1").stdout.fnmatch_lines(["*= backend.compile(job)*"])
 
 
 def test_only_a_failed_case_keeps_its_folder(project):
@@ -114,8 +114,9 @@ def test_details_that_json_cannot_hold_do_not_lose_the_result(project):
         import numpy as np
 
         def test_odd(accel):
-            accel.details |= {"path": pathlib.Path("x"), "array": np.ones(2), "set": {np.int8(1)}}
-            accel.metrics["estimated_cycles_per_frame"] = float("nan")
+            record = accel.logbook.open(accel.subject)
+            record.details |= {"path": pathlib.Path("x"), "array": np.ones(2), "set": {np.int8(1)}}
+            record.metrics["estimated_cycles_per_frame"] = float("nan")
         """
     )
     run = project.runpytest()

@@ -7,8 +7,9 @@ import pytest
 
 import accelcheck
 import planted
-from accelcheck import Artifact, Backend, Bench, registry
+from accelcheck import Artifact, Backend, Bench
 from accelcheck.operators import pool2d
+from accelcheck.plugin import registry
 from accelcheck.reduction import reduce
 from accelcheck.rewrites import chain
 

@@ -36,9 +36,10 @@ def rig():
 def test_own(accel, rig, tmp_path):
     with allure.step("my step"):
         allure.attach(b"\\x00\\xff", "my bytes")
-    accel.files["tool log"] = log = accel.new_folder("log") / "tool.log"
+    files = accel.logbook.open(accel.subject).files
+    files["tool log"] = log = accel.new_folder("log") / "tool.log"
     log.write_text("first" + " " * 3_000_000 + "last")
-    accel.files["gone"] = tmp_path / "gone.fst"
+    files["gone"] = tmp_path / "gone.fst"
 """
 DIES_IN_SETUP = """
 import os, pytest
@@ -123,6 +124,9 @@ def test_failures_that_are_not_a_checks(project):
 
         def test_unasserted(accel):
             accel.compile("double").run()
+
+        def test_expected(accel):
+            accel.compile("double").run().assert_fails("outputs")
             assert 1 == 2
 
         @pytest.mark.xfail(reason="reported")
@@ -139,7 +143,8 @@ def test_failures_that_are_not_a_checks(project):
     )
     project.runpytest("--alluredir=results", "--continue-on-collection-errors")
     assert verdicts() == {
-        "test_unasserted[desk-toy]": ("failed", "Other failure"),
+        "test_unasserted[desk-toy]": ("failed", "Wrong output"),
+        "test_expected[desk-toy]": ("failed", "Other failure"),
         "test_known[desk-toy]": ("skipped", "Known fault"),
         "test_teardown[desk-toy]": ("broken", "Test error"),
         "test_plain": ("passed", None),

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from accelcheck import Check, Result, baseline
-from accelcheck.figures import Figures, changes
+from accelcheck import Check, Result
+from accelcheck.flow import baseline
+from accelcheck.results.trends import Snapshot, changes
 from projects import read
 from toys import plant
 
@@ -148,23 +149,25 @@ def test_updates_at_the_same_time_lose_nothing(tmp_path):
     assert len(read(tmp_path / "base.json")["cases"]) == 40
 
 
-def test_a_metric_that_was_not_measured_is_pointed_out_and_kept(tmp_path):
+def test_a_metric_that_was_not_measured_fails_and_is_kept(tmp_path):
     path = tmp_path / "base.json"
     baseline.update(path, {"case": passed(lut=5, sram_bytes=7, frames=100, total_cycles=900)})
     check, _ = baseline.Baseline.read(path).judge("case", passed(sram_bytes=7))
-    assert (check.status, "not measured in this run: lut" in check.message) == ("passed", True)
-    assert baseline.Baseline.read(path).judge("case", passed())[0].status == "skipped"
-    baseline.update(path, {"case": passed(sram_bytes=8)})
+    assert (check.status, "lut is no longer measured" in check.message) == ("failed", True)
+    assert baseline.Baseline.read(path).judge("case", passed())[0].status == "failed"
+    assert "Kept but not measured, which fails a run like this one: lut" in baseline.update(
+        path, {"case": passed(sram_bytes=8)}
+    )
     assert read(path)["cases"]["case"]["metrics"] == {"lut": 5, "sram_bytes": 8}
 
 
 def test_a_rise_from_zero_is_a_regression():
-    assert [each.worse for each in changes(Figures(metrics={"dsp": 0}), Figures(metrics={"dsp": 1}))] == [True]
+    assert [each.worse for each in changes(Snapshot(metrics={"dsp": 0}), Snapshot(metrics={"dsp": 1}))] == [True]
 
 
 def test_a_fifo_that_shrank_is_named_where_no_layer_is_slower():
     old, new = (
-        Figures(metrics={"measured_cycles_per_frame": rate}, layers={"A": {"measured_cycles": 9}, "F": {"bits": bits}})
+        Snapshot(metrics={"measured_cycles_per_frame": rate}, layers={"A": {"measured_cycles": 9}, "F": {"bits": bits}})
         for rate, bits in ((10, 64), (20, 8))
     )
     assert changes(old, new)[0].where == "F moved most, from 64 to 8 bits"

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import faulty_dataflow
-from accelcheck import tools
-from accelcheck.errors import MissingTool
+from accelcheck.support import tools
+from accelcheck.support.errors import MissingTool
 from accelcheck_allure import generator
 from projects import QUICK, entries, read
 from toys import plant
@@ -74,7 +74,7 @@ def shows(page, text):
 
 def test_two_nights_with_a_slowdown_a_wrong_output_and_a_killed_worker(allure, browse, pytester, cli):
     try:
-        tools.find("verilator")
+        tools.find(tools.VERILATOR)
     except MissingTool as error:
         pytest.skip(str(error))
     pytester.makeini(f"[pytest]\naddopts = {QUICK}")

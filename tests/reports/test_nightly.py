@@ -11,8 +11,8 @@ from pathlib import Path
 import filelock
 import pytest
 
-from accelcheck.figures import Figures
-from accelcheck.userfiles import read_toml
+from accelcheck.results.trends import Snapshot
+from accelcheck.support.userfiles import read_toml
 from accelcheck_allure import digest, nightly
 from accelcheck_allure.plan import Plan
 from projects import entries, read
@@ -154,7 +154,7 @@ def test_the_example_plan_is_valid():
 
 
 def record(status, category=None, cycles=None):
-    return digest.Record(status, category, "", "pytest", cycles and Figures(metrics={"latency_cycles": cycles}))
+    return digest.CaseOfNight(status, category, "", "pytest", cycles and Snapshot(metrics={"latency_cycles": cycles}))
 
 
 @pytest.mark.parametrize(

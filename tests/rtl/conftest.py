@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from accelcheck import Bench, MissingTool, tools
+from accelcheck import Bench, MissingTool
+from accelcheck.support import tools
 
 STREAMS = {
     "stage": {"s": 'dtype = "UINT8"\nelements = 7', "m": 'dtype = "UINT8"'},
@@ -35,7 +36,7 @@ def planted(designs):
 @pytest.fixture
 def icarus():
     try:
-        tools.find("icarus")
+        tools.find(tools.ICARUS)
     except MissingTool as error:
         pytest.skip(str(error))
     return "cocotb-icarus"

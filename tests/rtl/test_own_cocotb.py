@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from accelcheck import BadInput, Bench
-from accelcheck.sim.own_tests import run_tests
+from accelcheck.flow.cocotb_tests import run_tests
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own-rtl"
 HEADER = "import os\nimport cocotb\nfrom cocotb.triggers import Timer\n"
@@ -79,7 +79,7 @@ def test_each_test_is_a_pytest_result(pytester):
 )
 def test_no_result_is_never_a_pass(tmp_path, text, options, status, message):
     (tmp_path / "bench.py").write_text(HEADER + text)
-    check, _ = run_tests(Bench().rtl(EXAMPLE), tmp_path / "bench.py", **options)
+    check, *_ = run_tests(Bench().rtl(EXAMPLE), tmp_path / "bench.py", **options)
     assert check.status == status
     assert message in check.message
 
@@ -110,6 +110,6 @@ async def runs(dut):
 """
     (tmp_path / "bench.py").write_text(f"{HEADER}import cocotb.clock\n{drive}")
     assert run_tests(planted("stage", "none", unchecked), tmp_path / "bench.py", engine=engine)[0].status == "passed"
-    check, _ = run_tests(planted("stage", "error", unchecked), tmp_path / "bench.py", engine=engine)
+    check, *_ = run_tests(planted("stage", "error", unchecked), tmp_path / "bench.py", engine=engine)
     assert check.status == "failed"
     assert "a soft error" in check.message

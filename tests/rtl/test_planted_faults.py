@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from accelcheck import Bench, CheckFailed, ToolError, hardware
+from accelcheck import Bench, CheckFailed, ToolError
+from accelcheck.devices import simulation
 from accelcheck.sim import simulator
 
 RIGHT = {
@@ -24,8 +25,8 @@ def failures(run):
 def test_a_healthy_design_passes_every_pattern(planted, top, fault):
     build = planted(top, fault)
     build.run(expect=RIGHT[top], inputs=np.arange(160).reshape(10, 16) if top == "window" else None).assert_passed()
-    assert len(build.bench.details["passes"]) == 6
-    assert not build.bench.files
+    assert len(build.bench.result().details["passes"]) == 6
+    assert not build.bench.result().files
 
 
 @pytest.mark.parametrize(
@@ -131,9 +132,9 @@ def test_beats_on_inner_links_lengthen_the_wait_but_not_for_ever(designs):
 def test_a_fifo_too_shallow_for_bursts_fails_throughput(planted):
     build = planted("bursty", keys="cycles_per_frame = 32")
     assert build.run(8, expect=RIGHT["bursty"]).metrics["measured_cycles_per_frame"] == 32
-    nodes = {node["name"]: node["measured_cycles"] for node in build.bench.details["nodes"]}
-    assert (nodes["producer"], nodes["consumer"], build.bench.details["bottleneck"]) == (32, 32, "producer")
-    peaks = {node["name"]: node["peak"] for node in build.bench.details["nodes"] if "peak" in node}
+    nodes = {node["name"]: node["measured_cycles"] for node in build.bench.result().details["nodes"]}
+    assert (nodes["producer"], nodes["consumer"], build.bench.result().details["bottleneck"]) == (32, 32, "producer")
+    peaks = {node["name"]: node["peak"] for node in build.bench.result().details["nodes"] if "peak" in node}
     assert peaks == {"producer": 16, "smooth": 8, "consumer": 1, "log": 1}
     found = failures(planted("bursty", "shallow", "cycles_per_frame = 32").run(8, expect=RIGHT["bursty"]))
     assert list(found) == ["throughput"]
@@ -143,12 +144,12 @@ def test_a_fifo_too_shallow_for_bursts_fails_throughput(planted):
 def test_state_between_frames_survives_every_pattern(planted):
     build = planted("stage", "remembers")
     build.run(expect=lambda x: (x + 1 + np.arange(len(x))[:, None]) % 256).assert_passed()
-    assert len(build.bench.details["passes"]) == 6
+    assert len(build.bench.result().details["passes"]) == 6
 
 
 def test_a_design_that_needs_several_frames_at_a_time_is_not_cut_short(planted, designs, monkeypatch):
     # The long arm holds 16 beats, here eight frames, and the patterns have cycles for only two.
-    monkeypatch.setitem(hardware.STALL_CYCLES, "native", 10)
+    monkeypatch.setitem(simulation.STALL_CYCLES, "native", 10)
     planted("residual")
     toml = designs / "design.toml"
     toml.write_text(toml.read_text().replace("elements = 16", "elements = 2"))
@@ -169,18 +170,17 @@ def test_a_crash_is_the_simulator_s_and_no_verdict(planted):
 
 def test_a_failure_leaves_waves_around_its_cycle(planted):
     build = planted("stage", "changes")
-    build.run(5000, expect=RIGHT["stage"])
-    around = build.bench.files["waves"].read_bytes()
+    around = build.run(5000, expect=RIGHT["stage"]).write_waves().read_bytes()
     # An FST file's header gives its first and last time, here in picoseconds.
     first, last = (int.from_bytes(around[at : at + 8]) // 10_000 - 16 for at in (9, 17))
-    assert first <= build.bench.details["failing_cycle"] < last < 300
+    assert first <= build.bench.result().details["failing_cycle"] < last < 300
 
 
 def test_waves_on_request_cover_a_run_that_passes(planted):
     build = planted("stage", waves=True)
     run = build.run(expect=RIGHT["stage"])
     run.assert_passed()
-    assert int.from_bytes(build.bench.files["waves"].read_bytes()[17:25]) // 10_000 > run.metrics["total_cycles"]
+    assert int.from_bytes(run.write_waves().read_bytes()[17:25]) // 10_000 > run.metrics["total_cycles"]
 
 
 @pytest.mark.parametrize("engine", ["cocotb", "icarus"])

@@ -8,7 +8,7 @@ import pytest
 
 import accelcheck
 from accelcheck import BadInput, Bench, CheckFailed, CompilerFailure, MissingTool, Unsupported
-from accelcheck.models.calls import from_calls
+from accelcheck.ir.calls import from_calls
 from accelcheck.models.lowering import standard_model
 from accelcheck.models.writer import Writer
 from accelcheck.operators import conv2d, dense, elementwise, pool2d

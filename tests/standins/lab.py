@@ -17,7 +17,9 @@ from pathlib import Path
 
 import pytest
 
-from accelcheck import MissingTool, cache, tools
+from accelcheck import MissingTool, cache
+from accelcheck.plugin import registry
+from accelcheck.support import tools
 
 HERE = Path(__file__).parent
 HOST = "127.0.0.1"
@@ -37,7 +39,7 @@ def program(name):
 
 def tool(name):
     try:
-        return tools.find(name)
+        return tools.find(registry.tool_recipes()[name])
     except MissingTool as error:
         pytest.skip(str(error))
 

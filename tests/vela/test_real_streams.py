@@ -5,10 +5,10 @@ import itertools
 import pytest
 
 from accelcheck import Bench
+from accelcheck_tflite.model import TfliteModel
 from accelcheck_vela.flow import programs_of
 from accelcheck_vela.stream.corrupt import corruptions
 from accelcheck_vela.stream.verifier import verify
-from accelcheck_vela.tflite.model import TfliteModel
 from accelcheck_vela.tflite.network import Network
 
 pytestmark = pytest.mark.usefixtures("vela")

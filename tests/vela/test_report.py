@@ -5,14 +5,14 @@ import pytest
 
 from accelcheck import BadInput
 from accelcheck_vela.performance import contradictions
-from accelcheck_vela.report import Layer, read_layers, read_totals
+from accelcheck_vela.report import LayerEstimate, read_layers, read_totals
 
 LEGACY = (
     "TFLite_operator,NNG Operator,SRAM Usage,Peak%,Op Cycles,Network%,NPU,SRAM AC,DRAM AC,OnFlash AC,OffFlash AC,"
     "MAC Count,Network%,Util%,Name\n"
 )
 ROW = "CONV_2D,Conv2DBias,1200,50.0,700.5,25.0,600.0,30.0,4.0,5.0,6.0,9000,75.0,12.5,conv;relu\n"
-CONV = Layer("CONV_2D", "Conv2DBias", "conv;relu", True, 1200, 700.5, 600, 30, 4, 5, 6, 9000, 12.5)
+CONV = LayerEstimate("CONV_2D", "Conv2DBias", "conv;relu", True, 1200, 700.5, 600, 30, 4, 5, 6, 9000, 12.5)
 
 
 @pytest.fixture

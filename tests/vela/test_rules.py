@@ -7,7 +7,7 @@ import pytest
 
 from accelcheck_vela.stream.commands import Undecodable, commands, unwrap
 from accelcheck_vela.stream.corrupt import rewritten
-from accelcheck_vela.stream.program import Layer
+from accelcheck_vela.stream.program import SourceOperator
 from accelcheck_vela.stream.verifier import verify
 from vela.assembler import BYTES, SHRAM, dma, feature_map, kernel, payload, program, tensor, wait
 
@@ -133,7 +133,7 @@ def test_a_broken_stream_has_its_finding(text):
 
 
 def test_a_finding_names_both_operations_and_their_layers():
-    first, second = Layer(0, "first", frozenset({0})), Layer(1, "second", frozenset({0, 1}))
+    first, second = SourceOperator(0, "first", frozenset({0})), SourceOperator(1, "second", frozenset({0, 1}))
     made = with_layers(program(kernel(A, B), kernel(B, C, BLOCKDEP=2, **TALL)), first, second)
     (text,) = findings(made)
     assert text.startswith(f"conv at {max(made.layers):#06x} in second: ")
@@ -141,7 +141,7 @@ def test_a_finding_names_both_operations_and_their_layers():
 
 
 def test_a_layer_reads_only_the_layers_that_feed_it():
-    chain = [Layer(number, f"layer {number}", frozenset({number - 1, number})) for number in range(3)]
+    chain = [SourceOperator(number, f"layer {number}", frozenset({number - 1, number})) for number in range(3)]
     assert not findings(with_layers(program(kernel(A, B), kernel(B, C), kernel(C, A)), *chain))
     (text,) = findings(with_layers(program(kernel(A, B), kernel(B, C), kernel(B, A)), *chain))
     assert "region 1 0x400 holds the result of layer 0, which does not feed this layer" in text
@@ -149,21 +149,23 @@ def test_a_layer_reads_only_the_layers_that_feed_it():
 
 def test_an_output_comes_from_its_own_layer():
     made = program(kernel(A, B), outputs=(tensor("y", B, writers=frozenset({1})),))
-    assert not findings(with_layers(made, Layer(1, "last")))
-    assert "holds the result of first" in findings(with_layers(made, Layer(0, "first")))[0]
+    assert not findings(with_layers(made, SourceOperator(1, "last")))
+    assert "holds the result of first" in findings(with_layers(made, SourceOperator(0, "first")))[0]
 
 
 def test_a_result_that_nothing_reads():
-    assert not findings(with_layers(program(kernel(A, B)), Layer(0, "sliced")))
-    assert "lost result" in findings(with_layers(program(kernel(A, B)), Layer(0, "needed", fully_used=True)))[0]
+    assert not findings(with_layers(program(kernel(A, B)), SourceOperator(0, "sliced")))
+    assert (
+        "lost result" in findings(with_layers(program(kernel(A, B)), SourceOperator(0, "needed", fully_used=True)))[0]
+    )
 
 
 def test_a_tensor_passes_from_one_stream_to_the_next_unless_the_cpu_overwrites_it():
-    first = with_layers(program(kernel(A, B)), Layer(0, "first"))
-    second = with_layers(program(kernel(B, C)), Layer(2, "third", frozenset({0})))
+    first = with_layers(program(kernel(A, B)), SourceOperator(0, "first"))
+    second = with_layers(program(kernel(B, C)), SourceOperator(2, "third", frozenset({0})))
     assert not findings(first, second)
     assert "never written" in findings(second)[0]
-    overwritten = replace(second, from_cpu=(tensor("z", B, layer=Layer(1, "second")),))
+    overwritten = replace(second, from_cpu=(tensor("z", B, layer=SourceOperator(1, "second")),))
     assert "holds the tensor 'z'" in findings(first, overwritten)[0]
 
 
@@ -230,7 +232,7 @@ def test_any_damage_gives_a_verdict():
 
 
 def test_a_convolution_starts_at_the_first_element_of_its_input():
-    first, strided = Layer(0, "first"), Layer(1, "strided", frozenset({0}), starts_at_origin=True)
+    first, strided = SourceOperator(0, "first"), SourceOperator(1, "strided", frozenset({0}), starts_at_origin=True)
     halved = {"KERNEL_STRIDE": 3, "OFM_HEIGHT_M1": 3, "OFM_WIDTH_M1": 3}
     assert not findings(with_layers(program(kernel(A, B), kernel(B, C, **halved)), first, strided))
     (text,) = findings(with_layers(program(kernel(A, B), kernel(B + 16, C, **halved)), first, strided))

@@ -9,9 +9,9 @@ import pytest
 
 from accelcheck import BadInput, Bench, CheckFailed, Unsupported, load
 from accelcheck.operators import conv2d, dense, elementwise, pool2d
-from accelcheck_vela.tflite.model import TfliteModel
+from accelcheck_tflite.model import TfliteModel
+from accelcheck_tflite.runtime import schema
 from accelcheck_vela.tflite.operators import as_tflite, channels_last
-from accelcheck_vela.tflite.runtime import schema
 from accelcheck_vela.tflite.writer import Writer, pack
 from accelcheck_vela.tflite.zoo import built_in, random_network
 
@@ -75,7 +75,7 @@ def running_sum():
 def test_state_carries_from_frame_to_frame_and_not_from_run_to_run(monkeypatch):
     model = TfliteModel("running-sum", running_sum)
     assert model.golden([[1], [2], [3]]).ravel().tolist() == [1, 3, 6]
-    monkeypatch.setattr("accelcheck_vela.tflite.model._ELEMENTS_A_CALL", 2)
+    monkeypatch.setattr("accelcheck_tflite.model._ELEMENTS_A_CALL", 2)
     assert model.golden([[1], [2], [3]]).ravel().tolist() == [1, 3, 6]
 
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from accelcheck import BadInput, Bench, CheckFailed, CompilerFailure, Unsupported, load, registry
+from accelcheck import BadInput, Bench, CheckFailed, CompilerFailure, Unsupported, load
 from accelcheck.operators import conv2d
+from accelcheck.plugin import registry
+from accelcheck_tflite.model import TfliteModel
 from accelcheck_vela import flow
 from accelcheck_vela.compiler import installed
-from accelcheck_vela.tflite.model import TfliteModel
 from accelcheck_vela.tflite.network import Network
 from accelcheck_vela.tflite.writer import Writer
 
@@ -35,11 +36,11 @@ def test_the_corpus_cycles(corpus, kws):
     assert cycles(corpus / "tflite/ad01_int8.tflite") == 201_184
 
 
-@pytest.mark.parametrize("target", [name for name in registry.targets() if name.startswith("ethos")])
+@pytest.mark.parametrize("target", [name for name in registry.all_targets() if name.startswith("ethos")])
 def test_every_target(target):
     bench = Bench(target)
     checks = bench.compile("ds-cnn").checks
-    assert bench.details["totals"]["accelerator"].lower() == target.replace("-", "_")
+    assert bench.result().details["totals"]["accelerator"].lower() == target.replace("-", "_")
     assert (checks["offload"].status, checks["throughput"].status) == ("passed", "passed")
     assert checks["command-stream"].status == ("skipped" if "u85" in target else "passed")
     assert ("U85" in checks["command-stream"].message) == ("u85" in target)

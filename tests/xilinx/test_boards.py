@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from accelcheck import BadInput, Bench, CheckFailed, MissingTool, ToolError
-from accelcheck_farm import agent
 from accelcheck_xilinx import on_board
+from accelcheck_xilinx.farm import agent
 from standins.designs import CYCLES, adders, plus_one
 from standins.lab import script
 

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from accelcheck import BadInput, Bench, CheckFailed, MissingTool, ToolError, registry
-from accelcheck_farm.desk import try_lock
+from accelcheck import BadInput, Bench, CheckFailed, MissingTool, ToolError
+from accelcheck.plugin import registry
 from accelcheck_xilinx import vivado
+from accelcheck_xilinx.farm.desk import try_lock
 from accelcheck_xilinx.overlay import read_overlay
 from standins.designs import adders
 from standins.lab import until
@@ -29,7 +30,7 @@ def test_out_of_context_gives_resources_and_timing(lab):
     assert (build.metrics["vivado_bram18"], build.metrics["vivado_setup_slack_ns"]) == (3, 1.25)
     assert commands(lab, "create_clock") == ["create_clock -name clk -period 5.000 clk"]
     assert commands(lab, "synth") == ["synth_design -part xczu3eg-sbva484-1-e -top accel_top -mode out_of_context"]
-    assert set(build.bench.files) == {"vivado.log", "utilization.rpt", "timing.rpt"}
+    assert set(build.record.files) == {"vivado.log", "utilization.rpt", "timing.rpt"}
 
 
 @pytest.mark.parametrize(("target", "version"), [("pynq", "2020.1"), ("pynq", "2024.1"), ("zcu104", "2024.1")])
@@ -59,8 +60,8 @@ def test_a_missing_licence_a_failed_run_and_missed_timing_differ(lab):
     with pytest.raises(ToolError, match=r"status 1:\nERROR: .* route_design failed") as failed:
         build.stage("vivado")
     assert not isinstance(failed.value, MissingTool)
-    assert "route_design failed" in build.bench.files["vivado.log"].read_text()
-    assert not build.bench.used
+    assert "route_design failed" in build.record.files["vivado.log"].read_text()
+    assert not build.bench.result().used
     lab.vivado(slack=-0.842)
     build.stage("vivado")
     with pytest.raises(CheckFailed, match=r"missed 10 ns.*setup -0.842.*31 endpoints.*from u0_adder/held_reg/C"):
@@ -84,7 +85,7 @@ def test_a_run_that_stops_early_with_status_0_is_a_failed_run(lab):
 @pytest.mark.parametrize("claimed", [53200, 532000])
 def test_a_design_too_large_to_place_fails_resources(lab, claimed):
     lab.vivado(luts=60000)
-    build = adders(Bench(registry.target("pynq").model_copy(update={"capacity": {"lut": claimed}})))
+    build = adders(Bench(registry.find_target("pynq").model_copy(update={"capacity": {"lut": claimed}})))
     assert build.stage("vivado", bitstream=True).bit is None
     assert build.checks["timing"].status == "skipped"
     with pytest.raises(CheckFailed, match="Too many lut"):
@@ -117,7 +118,7 @@ def test_no_more_runs_go_at_once_than_the_setting_allows(lab, monkeypatch):
 def test_names_stay_data_in_tcl(lab):
     lab.vivado()
     code = "[exec touch ../../ran] $env(HOME) {"
-    target = registry.target("pynq").model_copy(update={"settings": {"board_part": code}})
+    target = registry.find_target("pynq").model_copy(update={"settings": {"board_part": code}})
     adders(Bench(target), file="a [error file] $b {.sv").stage("vivado", bitstream=True)
     assert "exec\\ touch" in commands(lab, "set_property board_part")[0]
     with pytest.raises(BadInput, match="cannot take the board_part"):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from accelcheck import Bench, CheckFailed, ToolError, registry
+from accelcheck import Bench, CheckFailed, ToolError
+from accelcheck.plugin import registry
 from accelcheck_xilinx.yosys import count_resources
 from standins.designs import adders, plus_one
 from standins.lab import tool
@@ -27,7 +28,7 @@ def test_the_count_replaces_the_estimate_and_fails_past_it_or_the_part():
     assert f"Yosys {version} counts {used['lut']} of 53,200 lut (estimated 100)" in build.checks["resources"].message
     assert build.checks["resources"].evidence == "synthesized"
     for capacity, estimate, words in [(5, 100, "Too many lut"), (300, 2, "50% above the estimate of lut")]:
-        small = registry.target("pynq").model_copy(update={"capacity": {"lut": capacity}})
+        small = registry.find_target("pynq").model_copy(update={"capacity": {"lut": capacity}})
         build = adders(Bench(small), resources={"lut": estimate})
         build.stage("synthesis")
         with pytest.raises(CheckFailed, match=words):
@@ -63,7 +64,7 @@ def test_what_yosys_cannot_read_is_an_error_with_its_log(line, words):
     source.write_text(source.read_text().replace("endmodule", f"{line}\nendmodule"))
     with pytest.raises(ToolError, match=words):
         build.stage("synthesis")
-    assert words in build.bench.files["yosys.log"].read_text()
+    assert words in build.record.files["yosys.log"].read_text()
 
 
 def test_memories_made_of_luts_are_counted_and_no_cell_is_passed_over():

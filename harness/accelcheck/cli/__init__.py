@@ -1,4 +1,4 @@
-"""The `accelcheck` command."""
+"""The `accelcheck` command, and the ending that a plugin's command can share with `verify`."""
 
 import argparse
 import io
@@ -7,11 +7,14 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from accelcheck import registry
 from accelcheck.cli import lab, mutate, reduce, verify
-from accelcheck.errors import AccelcheckError
-from accelcheck.progress import log
-from accelcheck.tables import printable
+from accelcheck.cli.verdict import conclude, open_out_folder
+from accelcheck.plugin import registry
+from accelcheck.support.errors import AccelcheckError
+from accelcheck.support.progress import log
+from accelcheck.support.tables import printable
+
+__all__ = ["conclude", "main", "open_out_folder"]
 
 
 def _stopped(reason: str, status: int) -> int:

@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from accelcheck import registry
-from accelcheck.errors import BadInput, choose
+from accelcheck.plugin import registry
+from accelcheck.support.errors import BadInput, choose
 
 if TYPE_CHECKING:
-    from accelcheck.backend import Backend
-    from accelcheck.bench import Bench
-    from accelcheck.build import Build
+    from accelcheck.flow.bench import Bench
+    from accelcheck.flow.build import Build
+    from accelcheck.plugin.backend import Backend
 
 
 def add_case_options(parser: argparse.ArgumentParser) -> None:
@@ -84,7 +84,7 @@ def backend_options(backend: Backend, options: argparse.Namespace) -> dict[str, 
 
 
 def build_case(bench: Bench, options: argparse.Namespace) -> Build:
-    from accelcheck.models.catalog import load
+    from accelcheck.plugin.loading import load
 
     model = load(options.model, input_type=options.input_type) if options.model else None
     if options.rtl:

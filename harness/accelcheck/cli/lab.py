@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from accelcheck import cache, registry, tools
-from accelcheck.errors import ToolError, choose
-from accelcheck.tables import table
+from accelcheck import cache
+from accelcheck.plugin import registry
+from accelcheck.support import tools
+from accelcheck.support.errors import ToolError, choose
+from accelcheck.support.tables import table
 
 
 def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     install = commands.add_parser("install", help="install a tool into accelcheck's own tool folder")
-    install.add_argument("names", nargs="+", metavar="NAME", help=f"such as {', '.join(tools.RECIPES)}")
+    install.add_argument("names", nargs="+", metavar="NAME", help=f"such as {', '.join(registry.tool_recipes())}")
     install.set_defaults(run=_install)
     doctor = commands.add_parser("doctor", help="show which tools and backends are ready, and how to get the rest")
     doctor.add_argument("--json", action="store_true", help="print JSON")
@@ -23,7 +26,10 @@ def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) 
 
 
 def _install(options: argparse.Namespace) -> int:
-    known = {name: partial(tools.install, name) for name in tools.RECIPES} | registry.installers()
+    known: dict[str, Callable[[], str]] = {
+        name: partial(tools.install, recipe) for name, recipe in registry.tool_recipes().items()
+    }
+    known |= registry.installers()
     for name in [choose("tool", name, known) for name in options.names]:
         print(known[name]())
     return 0
@@ -31,9 +37,9 @@ def _install(options: argparse.Namespace) -> int:
 
 def _doctor(options: argparse.Namespace) -> int:
     found: dict[str, dict[str, dict[str, Any]]] = {"tools": {}, "backends": {}}
-    for name in tools.RECIPES:
+    for name, recipe in registry.tool_recipes().items():
         try:
-            tool = tools.find(name)
+            tool = tools.find(recipe)
             found["tools"][name] = {"path": str(tool.path), "version": tool.version}
         except ToolError as error:
             found["tools"][name] = {"path": None, "version": None, "problem": str(error)}
@@ -55,7 +61,7 @@ def _doctor(options: argparse.Namespace) -> int:
 def _targets(options: argparse.Namespace) -> int:
     backends = registry.backends()
     rows = []
-    for target in registry.targets().values():
+    for target in registry.all_targets().values():
         others = sorted(name for name, each in backends.items() if each.fits(target) and name != target.backend)
         names = ", ".join([target.name, *target.aliases])
         rows.append((names, ", ".join([target.backend, *others]), target.description))

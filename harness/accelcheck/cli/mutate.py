@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from accelcheck.cli.case import add_case_options, add_run_options, build_case, run_options
-from accelcheck.errors import BadInput, choose
-from accelcheck.mutation.mutant import KINDS
-from accelcheck.progress import log
-from accelcheck.tables import printable, table
+from accelcheck.plugin.mutants import KINDS
+from accelcheck.support.errors import BadInput, choose
+from accelcheck.support.progress import log
+from accelcheck.support.tables import printable, table
 
 MOST_OF_A_KIND = 10_000
 
@@ -32,15 +32,15 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
 
 
 def _mutate(options: argparse.Namespace) -> int:
-    from accelcheck.bench import Bench
+    from accelcheck.flow.bench import Bench
     from accelcheck.mutation import campaign
-    from accelcheck.owned import OwnedFolder, write_atomically
+    from accelcheck.support.writing import TrackedFolder, write_atomically
 
     asked = [choose("kind of fault", word.strip(), KINDS) for each in options.kind for word in each.split(",")]
     kinds = list(dict.fromkeys(asked)) or KINDS
     if not 0 < options.count <= MOST_OF_A_KIND or options.jobs < 1:
         raise BadInput(f"--count is from 1 to {MOST_OF_A_KIND:,}, and --jobs at least 1")
-    if out := OwnedFolder(options.out) if options.out else None:
+    if out := TrackedFolder(options.out) if options.out else None:
         out.refuse_foreign("mutants.json")
     settings = run_options(options)
     build = build_case(Bench(options.target, options.backend, engine=options.engine, seed=options.seed), options)

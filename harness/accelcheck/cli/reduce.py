@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accelcheck.cli.case import add_case_options, backend_options
-from accelcheck.errors import BadInput
-from accelcheck.progress import log
-from accelcheck.tables import printable
+from accelcheck.support.errors import BadInput
+from accelcheck.support.progress import log
+from accelcheck.support.tables import counted, printable
 
 if TYPE_CHECKING:
-    from accelcheck.build import Build
+    from accelcheck.flow.build import Build
     from accelcheck.models.onnx_model import OnnxModel
     from accelcheck.reduction import Case
 
@@ -36,19 +36,19 @@ def _described(case: Case) -> str:
     nodes = [node.op_type for node in case.proto.graph.node]
     ops = f" ({', '.join(nodes)})" if len(nodes) <= 6 else ""
     shapes = ", ".join("x".join(map(str, array.shape[1:])) or "scalar" for array in case.calls.values())
-    return f"{len(nodes)} node{'s' * (len(nodes) != 1)}{ops} on {shapes}, {case.count} call{'s' * (case.count != 1)}"
+    return f"{counted(len(nodes), 'node')}{ops} on {shapes}, {counted(case.count, 'call')}"
 
 
 def _reduce(options: argparse.Namespace) -> int:
     import numpy as np
 
-    from accelcheck.bench import Bench
-    from accelcheck.models.catalog import load
+    from accelcheck.flow.bench import Bench
+    from accelcheck.flow.request import Request
     from accelcheck.models.onnx_model import OnnxModel
-    from accelcheck.owned import OwnedFolder
+    from accelcheck.plugin.loading import load
     from accelcheck.reduction import reduce
     from accelcheck.reduction.report import FILES, write_report
-    from accelcheck.run import DEFAULT_FRAMES, Request
+    from accelcheck.support.writing import TrackedFolder
 
     def new_bench() -> Bench:
         return Bench(options.target, options.backend, engine=options.engine, seed=options.seed)
@@ -62,9 +62,9 @@ def _reduce(options: argparse.Namespace) -> int:
     if not isinstance(model := load(options.model, input_type=options.input_type), OnnxModel):
         raise BadInput(f"reduce takes ONNX models, and {options.model} is not one")
     given, rng = backend_options(backend, options), np.random.default_rng(options.seed)
-    request = Request(options.frames, options.inputs, None, None, options.stall, options.engine, None)
-    frames = request.input_frames(model.inputs, lambda count: model.stimulus(count, rng), DEFAULT_FRAMES)
-    folder = OwnedFolder(options.out)
+    request = Request(options.frames, options.inputs)
+    frames = request.input_frames(model.inputs, lambda count: model.stimulus(count, rng))
+    folder = TrackedFolder(options.out)
     for name in FILES:
         folder.refuse_foreign(name)
         if (options.out / name).resolve() in (Path(each).resolve() for each in (options.model, options.inputs) if each):

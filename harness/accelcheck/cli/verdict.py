@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from accelcheck import registry
-from accelcheck.result import Result
-from accelcheck.tables import printable, table
+from accelcheck.plugin import registry
+from accelcheck.results.result import Result
+from accelcheck.support.tables import printable, table
 
 if TYPE_CHECKING:
-    from accelcheck.build import Build
-    from accelcheck.outfiles import OutFolder
-    from accelcheck.run import Run
+    from collections.abc import Mapping
+    from pathlib import Path
+
+    from accelcheck.flow.bench import Bench
+    from accelcheck.flow.build import Build
+    from accelcheck.flow.out_folder import OutFolder
+    from accelcheck.flow.run import Run
 
 _COVERAGE = {
     "threshold_coverage": "of threshold steps",
@@ -22,16 +27,32 @@ _COVERAGE = {
 }
 
 
-def conclude(result: Result, out: OutFolder | None, build: Build | None, run: Run | None) -> int:
-    """Write, report and print a result. Returns the exit status."""
+def open_out_folder(path: Path | None, given: Mapping[str, Path]) -> OutFolder | None:
+    """`given` holds the files that the run reads, each under the stem of the out file that has its role."""
+    from accelcheck.flow.out_folder import OutFolder
+
+    return OutFolder(path, given) if path else None
+
+
+def conclude(bench: Bench, result: Result, out: OutFolder | None, build: Build | None, run: Run | None) -> int:
+    """Write, print and report a result. Returns the exit status."""
+    from accelcheck.flow.out_folder import WAVES
+
     if out:
         result = out.write(result, build, run)
+    waves = result.waves
+    if bench.logbook.waves_are_due:
+        promised = out and replace(result, files={"waves": str(out.folder.path / WAVES)})
+        waves = promised.waves if promised else "Give --out DIR to keep the waves"
+    print(printable(_described(result, waves)), flush=True)
+    # They take a build of their own, which the verdict need not wait for.
+    if out and bench.logbook.waves_are_due and (path := bench.logbook.write_waves()):
+        result = out.add_waves(result, path)
     registry.plugins().hook.accelcheck_report(result=result)
-    print(printable(_described(result, kept=bool(out))))
     return 0 if result.verdict == "passed" else 1
 
 
-def _described(result: Result, kept: bool) -> str:
+def _described(result: Result, waves: str) -> str:
     parts = [
         f"{title}\n{table(rows[0], rows[1:])}\n" for title, rows in result.details.get("tables", {}).items() if rows
     ]
@@ -45,8 +66,8 @@ def _described(result: Result, kept: bool) -> str:
         evidence = "" if check.status == "skipped" or check.name == "compile" else f" [{check.evidence}]"
         parts.append(f"{check.status:8}{check}{evidence}".replace("\n", "\n        "))
     if result.verdict == "failed":
-        if result.waves:
-            parts.append(f"{result.waves}." if kept else "Give --out DIR to keep the waves.")
+        if waves:
+            parts.append(f"{waves}.")
         parts.append(f"Again: {result.again}")
     verdict = "NOT VERIFIED, as no check could run" if result.verdict == "skipped" else result.verdict.upper()
     outputs = result.check("outputs")

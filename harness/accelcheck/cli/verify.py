@@ -7,19 +7,21 @@ import os
 import shlex
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from accelcheck import registry
 from accelcheck.cli.case import add_case_options, add_run_options, build_case, given_options, pairs, run_options, typed
-from accelcheck.cli.verdict import conclude
-from accelcheck.errors import BadInput, CheckFailed, CompilerFailure, ToolError
-from accelcheck.progress import heartbeat, log
-from accelcheck.result import Check, Result
+from accelcheck.cli.verdict import conclude, open_out_folder
+from accelcheck.plugin import registry
+from accelcheck.results.check import Check, CheckFailed
+from accelcheck.results.result import Result
+from accelcheck.support.errors import BadInput, CompilerFailure, ToolError
+from accelcheck.support.progress import heartbeat, log
 
 if TYPE_CHECKING:
-    from accelcheck.bench import Bench
-    from accelcheck.build import Build
-    from accelcheck.run import Run
+    from accelcheck.flow.bench import Bench
+    from accelcheck.flow.build import Build
+    from accelcheck.flow.run import Run
+    from accelcheck.plugin.stage import Stage
 
 
 def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -28,8 +30,10 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
     add_run_options(parser)
     add = parser.add_argument
     add("--device-outputs", type=Path, metavar="Y.npy", help="check what a device gave, instead of running")
-    add("--require", action="append", default=[], metavar="WHAT", help="simulation, synthesis, vivado or board")
-    add("--overlay", type=Path, metavar="FILE.bit", help="run your own bitstream on a board; its .hwh lies beside it")
+    add("--require", action="append", default=[], metavar="WHAT", help=", ".join(["simulation", *registry.stages()]))
+    for stage in registry.stages().values():
+        for name, arguments in stage.flags.items():
+            add(f"--{name.replace('_', '-')}", **arguments)
     add("--limit", action="append", default=[], metavar="METRIC=VALUE", help="fail if a metric is above this")
     add(
         "--baseline",
@@ -46,8 +50,9 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
 
 def _limits(given: list[str]) -> dict[str, float]:
     limits = {name: typed(value) for name, value in pairs("--limit", given).items()}
-    for name in (name for name, value in limits.items() if isinstance(value, str | bool)):
-        raise BadInput(f"--limit {name} needs a number, not {limits[name]!r}")
+    for name, value in limits.items():
+        if isinstance(value, str | bool):
+            raise BadInput(f"--limit {name} needs a number, not {value!r}")
     return limits
 
 
@@ -57,7 +62,8 @@ def _again(parser: argparse.ArgumentParser, options: argparse.Namespace) -> str:
         flag = [] if name == "model" else [f"--{name.replace('_', '-')}"]
         if name not in ("run", "update_baseline") and value != parser.get_default(name):
             for each in value if isinstance(value, list) else [value]:
-                words += flag if each is True else [*flag, str(each).removesuffix(".0" * isinstance(each, float))]
+                text = str(each).removesuffix(".0") if isinstance(each, float) else str(each)
+                words += flag if each is True else [*flag, text]
     return shlex.join(words)
 
 
@@ -76,54 +82,57 @@ def _baseline_key(result: Result, options: argparse.Namespace) -> str:
 
 
 def _given_files(options: argparse.Namespace) -> dict[str, Path]:
-    from accelcheck.outfiles import CONFIG
+    from accelcheck.flow.out_folder import CONFIG
 
     roles = {"inputs": options.inputs, "expected": options.expect, "outputs": options.device_outputs}
     roles |= {CONFIG: options.config, "the model": options.model, "the baseline": options.baseline}
     return {role: Path(path) for role, path in roles.items() if path and Path(path).is_file()}
 
 
+def _flags_given(stage: Stage, options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in stage.flags if getattr(options, name) is not None}
+
+
 def _run(bench: Bench, options: argparse.Namespace) -> tuple[Build | None, Run | None]:
     limits = _limits(options.limit)
     request = run_options(options)
-    for name in bench.require & registry.backends().keys() - {bench.backend and bench.backend.name}:
-        raise BadInput(f"{name} is required, but is not the backend of this run")
+    if others := sorted(bench.require & registry.backends().keys() - {bench.subject.backend}):
+        raise BadInput(f"{others[0]} is required, but is not the backend of this run")
     build = run = None
     try:
         build = build_case(bench, options)
         run = build.run(**request, device_outputs=options.device_outputs)
-        for stage in (stage for stage in registry.stages() if stage in bench.require):
-            if stage == "board":
-                on_board = {name: value for name, value in request.items() if name not in ("stall", "layers")}
-                run = build.stage(stage, **on_board, overlay=options.overlay)
-            else:
-                build.stage(stage)
+        frames = {name: value for name, value in request.items() if name not in ("stall", "layers")}
+        for name, stage in registry.stages().items():
+            if name in bench.require and stage.runs_frames:
+                run = build.stage(name, **frames, **_flags_given(stage, options))
+            elif name in bench.require:
+                build.stage(name, **_flags_given(stage, options))
         build.check_limits(**limits)
     except (CompilerFailure, CheckFailed, ToolError) as error:
         # A fault that was found stands, even if a later stage lacks its tool or board.
-        if not any(check.status == "failed" for check in bench.checks):
+        if not any(check.failed for check in bench.checks):
             raise
         if isinstance(error, ToolError):
             log.warning("%s", error)
     if bench.result().verdict != "failed":
-        for word in sorted(bench.require - bench.used):
+        for word in sorted(bench.require.difference(bench.result().used)):
             bench.record(Check("outputs", "failed", "estimated", f"{word} is required, but this run did not use it"))
     return build, run
 
 
 def _verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
-    from accelcheck import baseline
-    from accelcheck.bench import Bench
-    from accelcheck.outfiles import OutFolder
+    from accelcheck.flow import baseline
+    from accelcheck.flow.bench import Bench
 
-    out = OutFolder(options.out, _given_files(options)) if options.out else None
+    out = open_out_folder(options.out, _given_files(options))
     if options.waves and not out:
         raise BadInput("--waves needs --out, to keep them")
     if options.update_baseline and not options.baseline:
         raise BadInput("--update-baseline needs --baseline FILE")
     stored = baseline.Baseline.read(options.baseline, options.update_baseline) if options.baseline else None
     require = [word.strip() for each in options.require for word in each.split(",") if word.strip()]
-    require += ["board"] if options.overlay else []
+    require += [name for name, stage in registry.stages().items() if _flags_given(stage, options)]
     bench = Bench(
         options.target,
         options.backend,
@@ -134,10 +143,10 @@ def _verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int
         line_coverage=options.line_coverage,
     )
     try:
-        with heartbeat(lambda: bench.stopwatch.running):
+        with heartbeat(lambda: bench.logbook.stopwatch.running):
             build, run = _run(bench, options)
     except ToolError:
-        for label, path in out.keep_logs(bench.files).items() if out else ():
+        for label, path in out.keep_logs(bench.result().files).items() if out else ():
             log.info("%s: %s", label, path)
         raise
     if stored:
@@ -146,6 +155,7 @@ def _verify(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int
             passed = {key: bench.result()} if bench.result().verdict == "passed" else {}
             print(f"Baseline {options.baseline}: {baseline.update(options.baseline, passed)}.")
         else:
-            check, bench.details["baseline"] = stored.judge(key, bench.result())
-            bench.record(check or Check.skipped("baseline", "this run has no cycles, resources or memory to compare"))
-    return conclude(bench.result(again=_again(parser, options)), out, build, run)
+            check, details = stored.judge(key, bench.result())
+            nothing = Check.skipped("baseline", "this run has no cycles, resources or memory to compare")
+            baseline.record_judgement(bench, check or nothing, details)
+    return conclude(bench, bench.result(again=_again(parser, options)), out, build, run)

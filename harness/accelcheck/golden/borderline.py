@@ -9,14 +9,13 @@ import numpy as np
 
 from accelcheck.golden import operators
 from accelcheck.golden.bounds import Arithmetic, Bounded
-from accelcheck.golden.evaluate import chunks, fed
+from accelcheck.golden.evaluation import chunks, fed
 from accelcheck.golden.quantizers import COMPARISONS, STEP_OPS, Staircase, staircase
 from accelcheck.golden.ranking import RANKING_OPS, settle
-from accelcheck.golden.values import Array, Quantized, Value
-from accelcheck.models.base import Tolerance
-from accelcheck.models.comparison import Difference, beyond, first_difference
-from accelcheck.models.graph import Graph, layer_name
-from accelcheck.models.node import Node
+from accelcheck.ir.comparison import Difference, Tolerance, beyond, first_difference
+from accelcheck.ir.graph import Graph, layer_name
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, Quantized, Value
 
 SEARCH_LIMIT = 512
 """Evaluations for one frame. Past this, the frame is undecided."""
@@ -36,7 +35,7 @@ class Choice:
 
 
 @dataclass
-class Trial:
+class Candidate:
     """One frame, evaluated under some choices."""
 
     frame: int
@@ -99,13 +98,13 @@ class Judge:
             name = source.name
         return None
 
-    def run(self, trials: Sequence[Trial]) -> None:
+    def run(self, candidates: Sequence[Candidate]) -> None:
         with np.errstate(all="ignore"):
-            for chunk in chunks(self.graph, len(trials), keeps_all=True):
-                self._run(trials[chunk])
+            for chunk in chunks(self.graph, len(candidates), keeps_all=True):
+                self._run(candidates[chunk])
 
-    def _run(self, trials: Sequence[Trial]) -> None:
-        frames = [trial.frame for trial in trials]
+    def _run(self, candidates: Sequence[Candidate]) -> None:
+        frames = [candidate.frame for candidate in candidates]
         values = self.constants | {
             name: self.rules.given(fed(self.graph, name, array[frames], name in self.codes))
             for name, array in self.feeds.items()
@@ -120,53 +119,57 @@ class Judge:
                 assert x is not None
                 if node.op in COMPARISONS and (other := inputs[1]):
                     x = Bounded(x.value, x.radius + other.radius, np.logical_and(x.exact, other.exact))
-                values[node.outputs[0]] = self.rules.given(self._quantize(index, node, stairs, x, trials))
+                values[node.outputs[0]] = self.rules.given(self._quantize(index, node, stairs, x, candidates))
                 continue
             outputs = operators.apply(node, exact)
             values.update(zip(node.outputs, self.rules.bounded(node, inputs, outputs), strict=True))
             if node.op in RANKING_OPS and node.outputs[-1] in self.witnesses:
-                values[node.outputs[-1]] = self._rank(node, values, trials)
+                values[node.outputs[-1]] = self._rank(node, values, candidates)
         for name in (name for name in self.graph.tensors if name in self.observed):
-            self._compare(name, values[name], trials)
+            self._compare(name, values[name], candidates)
 
-    def _rank(self, node: Node, values: Mapping[str, Bounded], trials: Sequence[Trial]) -> Bounded:
+    def _rank(self, node: Node, values: Mapping[str, Bounded], candidates: Sequence[Candidate]) -> Bounded:
         x, golden = values[node.inputs[0]], values[node.outputs[-1]].centre
         source = self.graph.producers.get(node.inputs[0])
         while source and source.op in ("View", "Transpose", "Relu", "MaxPool", "GlobalMaxPool"):
             source = self.graph.producers.get(source.inputs[0])
         # Equal integers come out equal, whatever their scale, unless they were summed as floats.
         from_codes = bool(source and source.op in (*STEP_OPS, "DequantizeLinear"))
-        claimed = self.witnesses[node.outputs[-1]][[trial.frame for trial in trials]]
+        claimed = self.witnesses[node.outputs[-1]][[candidate.frame for candidate in candidates]]
         chosen = settle(node, x.centre, x.as_written.radius, self.rules.integer_sums or from_codes, golden, claimed)
-        _note_moves(trials, chosen != golden)
+        _note_moves(candidates, chosen != golden)
         return self.rules.given(chosen)
 
     def layer(self, name: str) -> str:
         """The layer that makes an observed tensor from the observed ones before it."""
         return layer_name(self.graph.between({*self.feeds, *self.observed} - {name}, [name])) or name
 
-    def _quantize(self, index: int, node: Node, stairs: Staircase, x: Bounded, trials: Sequence[Trial]) -> Value:
+    def _quantize(
+        self, index: int, node: Node, stairs: Staircase, x: Bounded, candidates: Sequence[Candidate]
+    ) -> Value:
         position, radius = self.rules.position(stairs, x)
         steps, low, high = (np.array(stairs.step(position + side * radius), np.float64) for side in (0, -1, 1))
         if (witness := self.witnesses.get(node.outputs[0])) is not None:
-            claimed = stairs.unwrap(witness[[trial.frame for trial in trials]].reshape(steps.shape))
+            claimed = stairs.unwrap(witness[[candidate.frame for candidate in candidates]].reshape(steps.shape))
             # A bipolar quantizer has no step at zero, so between its ends only a real step may be taken.
             allowed = (claimed == low) | (claimed == high) | ((low < claimed) & (claimed < high) & (high - low > 2))
             allowed |= claimed == steps
             chosen = np.where(allowed, claimed, steps)
-            _note_moves(trials, chosen != steps)
+            _note_moves(candidates, chosen != steps)
             return stairs.wrap(chosen)
         if np.any(low < high):
             cost = 0.1 + sum(
                 (stairs.step(position - radius / share) == stairs.step(position + radius / share)) * weight
                 for share, weight in ((4, 8.0), (16, 2.0), (64, 0.5), (256, 0.2))
             )
-            rows = (np.ascontiguousarray(each).reshape(len(trials), -1) for each in (steps, low, high, cost))
-            steps = np.stack([_choose(index, *each) for each in zip(trials, *rows, strict=True)]).reshape(steps.shape)
+            rows = (np.ascontiguousarray(each).reshape(len(candidates), -1) for each in (steps, low, high, cost))
+            steps = np.stack([_choose(index, *each) for each in zip(candidates, *rows, strict=True)]).reshape(
+                steps.shape
+            )
         return stairs.wrap(steps)
 
-    def _compare(self, name: str, golden: Bounded, trials: Sequence[Trial]) -> None:
-        got = self.observed[name][[trial.frame for trial in trials]]
+    def _compare(self, name: str, golden: Bounded, candidates: Sequence[Candidate]) -> None:
+        got = self.observed[name][[candidate.frame for candidate in candidates]]
         as_codes = name in self.codes and isinstance(golden.value, Quantized)
         expected = golden.value.codes if as_codes and isinstance(golden.value, Quantized) else golden.centre
         allowed: Array = np.zeros(())
@@ -180,60 +183,64 @@ class Judge:
         step = quantized.scale if quantized and not as_codes else None
         misses = beyond(got, expected, allowed).reshape(len(got), -1).sum(1)
         for row in np.flatnonzero(misses).tolist():
-            trials[row].misses += int(misses[row])
-            if trials[row].difference is None:
-                trials[row].difference = first_difference(label, got[row], expected[row], allowed[row], step, as_codes)
-                trials[row].tensor = name
+            candidates[row].misses += int(misses[row])
+            if candidates[row].difference is None:
+                candidates[row].difference = first_difference(
+                    label, got[row], expected[row], allowed[row], step, as_codes
+                )
+                candidates[row].tensor = name
 
-    def search(self, first: Trial) -> bool | None:
+    def search(self, first: Candidate) -> bool | None:
         """True if some choice explains the frame, False if none can, and None if the limit came first."""
         order, spent, complete = count(), 0, True
         waiting: list[tuple[float, int, tuple[Choice, ...]]] = []
-        trials = [first]
+        candidates = [first]
         helpful: list[Choice] = []
-        while trials:
-            if any(trial.difference is None for trial in trials):
+        while candidates:
+            if any(candidate.difference is None for candidate in candidates):
                 return True
             # Flips that each mend other elements are tried together at once; the ordered search would take too long.
-            if found := [each.choices[0] for each in trials if len(each.choices) == 1 and each.misses < first.misses]:
+            if found := [
+                each.choices[0] for each in candidates if len(each.choices) == 1 and each.misses < first.misses
+            ]:
                 helpful += found
-                self.run([together := Trial(first.frame, tuple(sorted(helpful)))])
+                self.run([together := Candidate(first.frame, tuple(sorted(helpful)))])
                 if together.difference is None:
                     return True
-            for trial in trials:
-                complete &= trial.complete
-                base = sum(choice.cost for choice in trial.choices)
-                for choice in trial.open:
-                    heapq.heappush(waiting, (base + choice.cost, next(order), (*trial.choices, choice)))
+            for candidate in candidates:
+                complete &= candidate.complete
+                base = sum(choice.cost for choice in candidate.choices)
+                for choice in candidate.open:
+                    heapq.heappush(waiting, (base + choice.cost, next(order), (*candidate.choices, choice)))
             if waiting and spent >= SEARCH_LIMIT:
                 return None
-            trials = [Trial(first.frame, heapq.heappop(waiting)[2]) for _ in range(min(len(waiting), _ROUND))]
-            spent += len(trials)
-            self.run(trials)
+            candidates = [Candidate(first.frame, heapq.heappop(waiting)[2]) for _ in range(min(len(waiting), _ROUND))]
+            spent += len(candidates)
+            self.run(candidates)
         return False if complete else None
 
 
-def _note_moves(trials: Sequence[Trial], moved: Array) -> None:
-    for trial, any_moved in zip(trials, moved.reshape(len(trials), -1).max(1).tolist(), strict=True):
-        trial.moved |= any_moved
+def _note_moves(candidates: Sequence[Candidate], moved: Array) -> None:
+    for candidate, any_moved in zip(candidates, moved.reshape(len(candidates), -1).max(1).tolist(), strict=True):
+        candidate.moved |= any_moved
 
 
-def _choose(index: int, trial: Trial, steps: Array, low: Array, high: Array, cost: Array) -> Array:
-    """Apply a trial's choices at one quantizer, and note those still open. Taken in order, each set arises once."""
-    last = (trial.choices[-1].node, trial.choices[-1].element) if trial.choices else (-1, -1)
+def _choose(index: int, candidate: Candidate, steps: Array, low: Array, high: Array, cost: Array) -> Array:
+    """Apply a candidate's choices at one quantizer, and note those still open. Taken in order, each set arises once."""
+    last = (candidate.choices[-1].node, candidate.choices[-1].element) if candidate.choices else (-1, -1)
     if index >= last[0]:
         elements = np.flatnonzero(low < high)
         elements = elements[elements > last[1]] if index == last[0] else elements
-        trial.complete &= len(elements) <= SEARCH_LIMIT and not np.any(high[elements] - low[elements] > 2)
+        candidate.complete &= len(elements) <= SEARCH_LIMIT and not np.any(high[elements] - low[elements] > 2)
         for element in elements[np.argsort(cost[elements], kind="stable")[:SEARCH_LIMIT]].tolist():
             here = steps[element]
             others = {low[element], high[element]} if high[element] - low[element] <= 2 else {here - 1, here + 1}
-            trial.open += [
+            candidate.open += [
                 Choice(index, element, float(step), float(cost[element]))
                 for step in sorted(others - {here})
                 if low[element] <= step <= high[element]
             ]
-    for choice in trial.choices:
+    for choice in candidate.choices:
         if choice.node == index and low[choice.element] <= choice.step <= high[choice.element]:
             steps[choice.element] = choice.step
     return steps

@@ -14,9 +14,9 @@ import numpy as np
 
 from accelcheck.golden.operators import apply_real, softmax_axes
 from accelcheck.golden.quantizers import Staircase
-from accelcheck.golden.values import Array, Quantized, Value, along, real
-from accelcheck.models.node import Node
-from accelcheck.models.rowwise import ELEMENTWISE
+from accelcheck.golden.rowwise import ELEMENTWISE
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, Quantized, Value, along, real
 
 # Library functions such as exp and tanh are approximations, good to a few units in the last place.
 _FUNCTION_ULPS = 8

@@ -8,8 +8,8 @@ import numpy as np
 
 from accelcheck.golden import windows
 from accelcheck.golden.quantizers import integer_span
-from accelcheck.golden.values import Array, Quantized, Value, aligned, along, code_type, compact, real
-from accelcheck.models.node import Node
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, Quantized, Value, aligned, along, code_type, compact, real
 
 
 def apply(node: Node, inputs: Sequence[Value | None]) -> Quantized | None:

@@ -10,8 +10,8 @@ import onnx
 
 from accelcheck.golden import exact, windows
 from accelcheck.golden.quantizers import staircase
-from accelcheck.golden.values import Array, Quantized, Value, along, real
-from accelcheck.models.node import Node
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, Quantized, Value, along, real
 
 
 def apply(node: Node, inputs: Sequence[Value | None]) -> list[Value]:

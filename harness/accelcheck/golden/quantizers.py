@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from accelcheck.golden.values import Array, Quantized, Value, along, code_type, is_whole, real
-from accelcheck.models.node import Node
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, Quantized, Value, along, code_type, is_whole, real
 
 ROUNDING: dict[str, Callable[[Array], Array]] = {
     "ROUND": np.rint,

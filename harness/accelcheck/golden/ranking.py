@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from accelcheck.golden.values import Array
-from accelcheck.models.node import Node
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array
 
 RANKING_OPS = frozenset({"ArgMax", "ArgMin", "TopK"})
 

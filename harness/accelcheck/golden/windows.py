@@ -8,8 +8,8 @@ from functools import reduce
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from accelcheck.golden.values import Array
-from accelcheck.models.node import Node
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
 
-from accelcheck.datatypes import DataType
-from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden import operators
-from accelcheck.golden.values import Quantized, Value, code_type, is_whole
-from accelcheck.models.graph import Graph, Tensor
-from accelcheck.models.node import Node
-from accelcheck.models.rowwise import is_rowwise
+from accelcheck.golden.rowwise import is_rowwise
+from accelcheck.ir.datatypes import DataType
+from accelcheck.ir.graph import Graph, Tensor
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Quantized, Value, code_type, is_whole
 from accelcheck.models.sizes import elements_asked_for
 from accelcheck.models.splitting import CHANNELS_LAST, Splitter
+from accelcheck.support.errors import BadInput, Unsupported
 
 MAX_ELEMENTS = 1 << 28
 QONNX_DOMAINS = ("onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
@@ -41,6 +42,11 @@ _SHAPED_BY_OPERANDS = ("Expand", "Tile", "TopK", "Resize", "Upsample", "Split")
 def import_graph(model: onnx.ModelProto, input_types: Mapping[str, DataType]) -> Graph:
     with np.errstate(all="ignore"):
         return _Importer(model, input_types).graph()
+
+
+def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With the nodes of its local functions in place of their calls."""
+    return onnx.inliner.inline_local_functions(model) if model.functions else model
 
 
 def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
@@ -130,7 +136,7 @@ class _Importer:
             outputs=outputs,
             nodes=nodes,
             tensors={name: self._tensor(name, rowwise) for name in names},
-            constants={name: value for name, value in self.values.items() if name not in self.dtypes},
+            constants={name: _read_only(value) for name, value in self.values.items() if name not in self.dtypes},
             producers=self.producers | {name: node for node in nodes for name in node.outputs},
             rowwise=rowwise,
         )
@@ -199,6 +205,13 @@ class _Importer:
         if exact.peak > 1 << 24:
             return node
         return replace(node, inputs=(node.inputs[0], self._constant(f"{name}/integers", exact)))
+
+
+def _read_only(value: Value) -> Value:
+    """Backends read the same constants as golden."""
+    for array in (value.codes, value.scale, value.zero_point) if isinstance(value, Quantized) else (value,):
+        array.setflags(write=False)
+    return value
 
 
 def _refuse_too_many(node: Node, elements: float) -> None:

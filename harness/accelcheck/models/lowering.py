@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from accelcheck.errors import Unsupported
 from accelcheck.golden.quantizers import code_span, threshold_axis
-from accelcheck.golden.values import Array, along, real
-from accelcheck.models.importer import QONNX_OPS, graph_inputs, in_order
+from accelcheck.ir.values import Array, along, real
+from accelcheck.models.importer import QONNX_OPS, graph_inputs, in_order, inlined
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.splitting import CHANNELS_LAST
 from accelcheck.models.writer import Writer, value_info
+from accelcheck.support.errors import Unsupported
 
 # Round came with opset 11, as did Clip's bounds as inputs.
 _OLDEST_OPSET = 11
@@ -20,7 +20,7 @@ _OLDEST_OPSET = 11
 def standard_model(model: OnnxModel) -> onnx.ModelProto:
     """A copy with nodes in order, fixed shapes, and no weight listed as an input. Standard nodes stay as they are."""
     proto, tensors = onnx.ModelProto(), model.graph.tensors
-    proto.CopyFrom(onnx.inliner.inline_local_functions(model.proto) if model.proto.functions else model.proto)
+    proto.CopyFrom(inlined(model.proto))
     graph, nodes = proto.graph, [node for _, node in in_order(proto.graph.node)]
     ports = [[each.name for each in infos] for infos in (graph_inputs(proto), graph.output)]
     for infos, names in zip((graph.input, graph.output), ports, strict=True):

@@ -1,5 +1,6 @@
 """ONNX and QONNX models."""
 
+import copy
 import math
 from collections.abc import Callable
 from functools import lru_cache
@@ -7,21 +8,22 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.inliner
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from accelcheck.datatypes import DataType
-from accelcheck.errors import BadInput
-from accelcheck.golden.compare import compare
-from accelcheck.golden.evaluate import evaluate
-from accelcheck.models.base import Frames, Model, Port, Tolerance
-from accelcheck.models.comparison import Comparison, shape_mismatch
-from accelcheck.models.graph import Graph
-from accelcheck.models.importer import graph_inputs, import_graph
+from accelcheck.golden.comparing import compare
+from accelcheck.golden.evaluation import evaluate
+from accelcheck.ir.comparison import Comparison, Tolerance, shape_mismatch
+from accelcheck.ir.datatypes import DataType
+from accelcheck.ir.frames import Frames, Port
+from accelcheck.ir.graph import Graph
+from accelcheck.models.annotations import annotated_types
+from accelcheck.models.base import Model
+from accelcheck.models.importer import graph_inputs, import_graph, inlined
 from accelcheck.stimulus.coverage import Coverage
 from accelcheck.stimulus.inputs import mixed_frames
 from accelcheck.stimulus.ranges import Ranges
+from accelcheck.support.errors import BadInput
 
 MAX_MODEL_BYTES = 2 << 30
 MAX_WEIGHTS = 500_000_000
@@ -38,19 +40,21 @@ class OnnxModel(Model):
         input_type: DataType | None = None,
     ) -> None:
         self.name, self.source, self.path, self.input_type = name, source, path, input_type
+        self._original = self
+        self._private_proto: onnx.ModelProto | None = None
 
     @property
     def proto(self) -> onnx.ModelProto:
         """The model as it was written. Copy it before changing it."""
-        return _prepared(self)[0]
+        return _prepared(self)[0] if self._private_proto is None else self._private_proto
 
     @property
     def graph(self) -> Graph:
-        return _prepared(self)[1]
+        return _prepared(self._original)[1]
 
     @property
     def inputs(self) -> list[Port]:
-        types = _prepared(self)[2]
+        types = _prepared(self._original)[2]
         return [self._port(name, types.get(name)) for name in self.graph.inputs]
 
     @property
@@ -89,6 +93,11 @@ class OnnxModel(Model):
         coverage.add_inputs(frames)
         return coverage
 
+    def private_copy(self) -> "OnnxModel":
+        private = copy.copy(self)
+        private._private_proto = copy.deepcopy(self.proto)
+        return private
+
     def with_input_type(self, dtype: DataType) -> "OnnxModel":
         return type(self)(self.name, self.source, self.path, dtype)
 
@@ -99,11 +108,7 @@ def _prepared(model: OnnxModel) -> tuple[onnx.ModelProto, Graph, dict[str, DataT
     proto = model.source()
     try:
         types = _input_types(proto, model.input_type)
-        return (
-            proto,
-            import_graph(onnx.inliner.inline_local_functions(proto) if proto.functions else proto, types),
-            types,
-        )
+        return proto, import_graph(inlined(proto), types), types
     except BadInput as error:
         raise type(error)(f"{model.path or model.name}: {error}") from None
     except (ValueError, TypeError, KeyError) as error:
@@ -114,13 +119,7 @@ def _input_types(proto: onnx.ModelProto, given: DataType | None) -> dict[str, Da
     names = [each.name for each in graph_inputs(proto)]
     if given:
         return dict.fromkeys(names, given)
-    return {
-        note.tensor_name: DataType.parse(entry.value)
-        for note in proto.graph.quantization_annotation
-        for entry in note.quant_parameter_tensor_names
-        if note.tensor_name in names and entry.key == "finn_datatype"
-        if not entry.value.startswith(("FLOAT", "SCALED"))
-    }
+    return {name: DataType.parse(kind) for name, kind in annotated_types(proto.graph).items() if name in names}
 
 
 def read_onnx(path: Path) -> OnnxModel:

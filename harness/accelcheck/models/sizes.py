@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck.golden.values import Value, real
-from accelcheck.models.node import Node
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Value, real
 
 _BROADCASTING = """Add Sub Mul Div Pow Mod Min Max Mean Sum Where PRelu And Or Xor BitShift BitwiseAnd BitwiseOr
     BitwiseXor Equal Greater GreaterOrEqual Less LessOrEqual Quant BipolarQuant Trunc""".split()  # noqa: SIM905

@@ -29,10 +29,13 @@ class Writer:
 
     def node(self, op: str, *inputs: str, **attributes: Any) -> str:
         """An operator that ONNX does not have is QONNX's."""
-        name = f"{self.prefix}{op}_{len(self.nodes)}"
+        name = self.node_name(op)
         domain = None if onnx.defs.has(op) else QONNX_DOMAIN
         self.nodes.append(onnx.helper.make_node(op, inputs, [f"{name}_out"], name, domain=domain, **attributes))
         return f"{name}_out"
+
+    def node_name(self, op: str) -> str:
+        return f"{self.prefix}{op}_{len(self.nodes)}"
 
     def model(self, outputs: Mapping[str, Sequence[int]], opset: int = 13, dtype: Any = np.float32) -> onnx.ModelProto:
         """`outputs` gives the shape of each."""

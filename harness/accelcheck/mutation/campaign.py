@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck.bench import Bench
-from accelcheck.build import Build
-from accelcheck.errors import BadInput, ToolError
+from accelcheck.flow.bench import Bench
+from accelcheck.flow.build import Build
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.mutation import memories, ports
-from accelcheck.mutation.mutant import Mutant, Sites
-from accelcheck.result import Check
+from accelcheck.plugin.mutants import Mutant, Sites
+from accelcheck.results.check import Check
 from accelcheck.stimulus.ranges import Ranges
+from accelcheck.support.errors import BadInput, ToolError
 
 Drawn = tuple[Build, str, Mutant]
 """The healthy build, the kind of fault, and the fault."""
 
 
 def sites_of(build: Build) -> Sites:
-    design, model, backend = build.graph, build.model, build.bench.backend
+    design, model, backend = build.graph, build.model, build.backend
     ranges = Ranges(model.graph, model.inputs) if isinstance(model, OnnxModel) else None
     own = backend.mutants(design, ranges) if backend and ranges else {}
     return {**ports.sites(design, ranges), **({} if "weight" in own else memories.sites(design)), **own}
@@ -45,7 +45,7 @@ def planted(build: Build, mutant: Mutant) -> Build:
     """The build with this fault in it, on a bench of its own."""
     old = build.bench
     bench = Bench(old.target, old.backend, engine=old.engine, seed=old.seed)
-    bench.failure_waves, folder, design = False, bench.new_folder("mutant"), build.graph
+    folder, design = bench.new_folder("mutant"), build.graph
     changed = {}
     for index, (name, text) in enumerate(mutant.memories().items()):
         changed[name] = folder / f"memory{index}"
@@ -57,9 +57,7 @@ def planted(build: Build, mutant: Mutant) -> Build:
     design = replace(design, units=tuple(units), memories={**design.memories, **changed})
     if mutant.port_fault:
         design = ports.wrapped(design, mutant.port_fault, folder)
-    result = Build(bench, build.model, replace(build.artifact, graph=design), folder)
-    result.metrics |= build.metrics
-    return result
+    return build.variant(replace(build.artifact, graph=design), bench)
 
 
 @dataclass(frozen=True)
@@ -78,12 +76,8 @@ class Fate:
 
 
 def fate(build: Build, kind: str, mutant: Mutant, **run_options: Any) -> Fate:
-    faulty = planted(build, mutant)
-    checks, details = faulty.run(**run_options).checks, faulty.bench.details
-    failed, layer = (
-        tuple(check for check in checks.values() if check.status == "failed"),
-        details.get("wrong_layer", {}),
-    )
+    run = planted(build, mutant).run(**run_options)
+    failed, layer = tuple(check for check in run.checks.values() if check.failed), run.details.get("wrong_layer", {})
     if failed and mutant.equivalent:
         what = f"{mutant.unit} {mutant.description}, which cannot show, as {mutant.equivalent}"
         raise ToolError(f"a false alarm or a false proof: {what}. Yet {failed[0]}")

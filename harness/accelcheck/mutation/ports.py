@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck.datatypes import DataType
-from accelcheck.layers.split import layers_of
-from accelcheck.mutation.mutant import Mutant, Site, Sites
+from accelcheck.ir.datatypes import DataType
+from accelcheck.plugin.mutants import Mutant, Site, Sites
 from accelcheck.stimulus.ranges import Ranges
 from accelcheck.streams.graph import Link, Pins, Stream, StreamGraph, Unit
+from accelcheck.streams.layers import layers_of
 from accelcheck.streams.stitch import HW, render
 from accelcheck.streams.tensors import tensor_of
 from accelcheck.streams.wiring import identifier, literal

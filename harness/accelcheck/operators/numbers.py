@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from accelcheck.golden.values import Array
+from accelcheck.ir.values import Array
 from accelcheck.operators.description import Operator
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import pytest
 
-from accelcheck import baseline
-from accelcheck.errors import BadInput
-from accelcheck.pytest_front.cases import BENCH
+from accelcheck.flow import baseline
+from accelcheck.pytest_front.outcomes import STATE
 from accelcheck.pytest_front.summary import Summary
-from accelcheck.result import Result
-from accelcheck.tables import printable
+from accelcheck.results.result import Result
+from accelcheck.support.errors import BadInput
+from accelcheck.support.tables import printable
 
 _MOST_LINES = 20
 
@@ -47,26 +47,20 @@ class Baselines:
         __tracebackhide__ = True
         try:
             yield
-        except AssertionError as error:
+        except AssertionError:
             # The layer that moved often explains a failed throughput check.
-            self._judge(item, failure=error)
+            self._judge(item)
             raise
         self._judge(item)
 
-    def _judge(self, item: pytest.Item, failure: AssertionError | None = None) -> None:
-        __tracebackhide__ = True
-        bench = item.stash.get(BENCH, None)
-        if bench is None or self.updating:
+    def _judge(self, item: pytest.Item) -> None:
+        """A failed `baseline` then fails the case, as any fault does."""
+        state = item.stash.get(STATE, None)
+        if state is None or self.updating:
             return
-        check, details = self.stored.judge(self._key(item.nodeid), bench.result())
-        if check is None:
-            return
-        bench.details["baseline"] = details
-        if bench.record(check).status == "failed":
-            if failure is None:
-                bench.assert_passed([check])
-            else:
-                failure.add_note(str(check))
+        check, details = self.stored.judge(self._key(item.nodeid), state.bench.result())
+        if check:
+            baseline.record_judgement(state.bench, check, details)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.summary and self.updating and not self.config.getoption("collectonly"):

@@ -16,18 +16,17 @@ from typing import Any
 
 import pytest
 
-from accelcheck import registry
-from accelcheck.bench import Bench
-from accelcheck.errors import AccelcheckError, CompilerFailure, MissingTool, ToolError, Unsupported, choose
-from accelcheck.pytest_front import conftests, options
+from accelcheck.flow.bench import Bench
+from accelcheck.flow.logbook import Logbook
+from accelcheck.plugin import registry
+from accelcheck.pytest_front import options
+from accelcheck.pytest_front.conftests import adopt
 from accelcheck.pytest_front.matrix import Filter, argument_names, expand
-from accelcheck.pytest_front.plugin import FIXTURES
+from accelcheck.pytest_front.outcomes import STATE, CaseState
 from accelcheck.pytest_front.selection import Pair, Selection
-from accelcheck.result import Check
-from accelcheck.tables import printable
+from accelcheck.support.errors import AccelcheckError, ToolError, choose
+from accelcheck.support.tables import printable
 
-BENCH = pytest.StashKey[Bench]()
-_ERROR = pytest.StashKey[Exception]()
 _LEFT_OUT = pytest.mark.skip(reason="left out by accelcheck's selection")
 _NOT_REPEATED = ("target", "backend", "waves", "update-baseline")
 
@@ -43,11 +42,9 @@ def as_usage_error() -> Iterator[None]:
 class Cases:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.in_test = False
-        """A report that is made meanwhile is a subtest's, and not the end of the case."""
 
     def pytest_plugin_registered(self, plugin: object) -> None:
-        conftests.adopt(self.config, plugin)
+        adopt(self.config, plugin)
 
     @cached_property
     def selection(self) -> Selection:
@@ -76,7 +73,9 @@ class Cases:
         marks, pairs = list(metafunc.definition.iter_markers()), None
         try:
             if "accel" in metafunc.fixturenames:
-                only = [registry.backend(name).name for mark in marks if mark.name == "backends" for name in mark.args]
+                only = [
+                    registry.find_backend(name).name for mark in marks if mark.name == "backends" for name in mark.args
+                ]
                 pairs = self.selection.for_test([mark.name for mark in marks], only)
                 _parametrize(metafunc, ["accel"], [pytest.param(pair, id=pair.id) for pair in pairs], indirect=True)
             for mark in (mark for mark in marks if mark.name == "accelcheck_matrix"):
@@ -111,50 +110,11 @@ class Cases:
         seed = zlib.crc32(f"{item.name}/{self.config.getoption('accel_seed') or 0}".encode())
         base = request.getfixturevalue("tmp_path_factory").getbasetemp()
         folder = base / f"accelcheck-{zlib.crc32(item.nodeid.encode()):08x}-{seed:08x}"
-        bench = Bench(pair and pair.target, pair and pair.backend, seed=seed, folder=folder, **self.settings)
-        bench.on_skipped = lambda check: None
-        item.stash[BENCH] = bench
-        return bench
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        with self._outcome_of_errors(item):
-            yield
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        self.in_test = True
-        try:
-            with self._outcome_of_errors(item):
-                yield
-        finally:
-            self.in_test = False
-        bench = item.stash.get(BENCH, None)
-        if bench and bench.asserted and all(check.status == "skipped" for check in bench.asserted):
-            pytest.skip(str(bench.asserted[0]))
-
-    @contextmanager
-    def _outcome_of_errors(self, item: pytest.Item) -> Iterator[None]:
-        __tracebackhide__ = True
-        try:
-            yield
-        except AccelcheckError as error:
-            bench = item.stash.get(BENCH, None)
-            if self._may_skip(error, bench):
-                if bench:
-                    # A design that was found wrong stays so, though the test did not get as far as its assertion.
-                    bench.assert_passed(_unasserted_faults(bench))
-                    bench.record(Check.skipped("outputs" if bench.checks else "compile", str(error)))
-                pytest.skip(str(error))
-            if not isinstance(error, CompilerFailure):
-                item.stash[_ERROR] = error
-            raise
-
-    def _may_skip(self, error: AccelcheckError, bench: Bench | None) -> bool:
-        if isinstance(error, MissingTool):
-            return not self.settings["require"] & {error.needed_for, bench and bench.backend and bench.backend.name}
-        # A matrix holds models that some backends cannot take. A user's own file was meant to be checked.
-        return isinstance(error, Unsupported) and bool(bench and bench.model and bench.model.path is None)
+        state = item.stash.setdefault(STATE, CaseState([]))
+        logbook = state.bench.logbook if state.benches else Logbook(on_skipped=lambda check: None)
+        target, backend = (pair.target, pair.backend) if pair else (None, None)
+        state.benches.append(Bench(target, backend, seed=seed, folder=folder, logbook=logbook, **self.settings))
+        return state.benches[-1]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -163,31 +123,58 @@ class Cases:
         if call.excinfo and isinstance(call.excinfo.value, AccelcheckError) and not self.config.getoption("fulltrace"):
             _end_at(call.excinfo.tb, item.path)
         report = yield
-        bench = None if self.in_test else item.stash.get(BENCH, None)
-        if bench and (report.when == "call" or (report.when == "setup" and not report.passed)):
-            result = bench.result(item.nodeid, self.again(item), error := item.stash.get(_ERROR, None))
-            if result.error:
-                result = replace(
-                    result, error={**result.error, "blame": "lab" if isinstance(error, ToolError) else "input"}
-                )
-            sent = result.to_json()
-            # A string, because xdist loses a report that holds anything but builtins.
-            vars(report)["accelcheck"] = json.dumps(sent)
-            # JUnit XML takes these from the teardown's report, or from this one if both failed.
-            properties = [("evidence", result.evidence), *sent["metrics"].items()]
-            item.user_properties += properties
-            report.user_properties += properties
-            if report.failed:
-                report.sections.append(("accelcheck", printable(f"{result.waves}\nAgain: {result.again}".strip())))
-            vars(item)["accelcheck_keep"] = report.failed or bench.waves or bench.line_coverage
-        elif report.failed and is_ours(item):
+        if not is_ours(item) and STATE not in item.stash:
+            return report
+        state = item.stash.get(STATE, None)
+        ends_case = report.when == "call" or (report.when == "setup" and not report.passed)
+        if ends_case and not (state and state.in_test):
+            vars(report)["accelcheck_on_target"] = pair_of(item) is not None
+        if state and ends_case and not state.in_test:
+            self._send_result(item, state, report)
+        elif report.failed:
             report.sections.append(("accelcheck", printable(f"Again: {self.again(item)}")))
-        if bench and report.when == "teardown":
+        if state and report.when == "teardown":
             # pytest holds every item to the end of the run, and must not hold its arrays and builds too.
-            del item.stash[BENCH]
-            if not vars(item).get("accelcheck_keep") and "folder" in vars(bench):
-                shutil.rmtree(bench.folder, ignore_errors=True)
+            del item.stash[STATE]
+            used = [bench.folder for bench in state.benches if "folder" in vars(bench)]
+            if used and not state.keeps_folder and not report.failed:
+                shutil.rmtree(used[0], ignore_errors=True)
         return report
+
+    def _send_result(self, item: pytest.Item, state: CaseState, report: pytest.TestReport) -> None:
+        bench = state.bench
+        state.keeps_folder = report.failed or bench.waves or bench.line_coverage
+        state.judged_records = len(bench.logbook.records)
+        if report.failed:
+            bench.logbook.write_waves()
+        result = bench.result(item.nodeid, self.again(item))
+        if bench.target:
+            result = replace(result, target=bench.target.name)
+        if error := state.error:
+            blame = "lab" if isinstance(error, ToolError) else "input"
+            result = replace(result, error={"kind": type(error).__name__, "message": str(error), "blame": blame})
+        sent = result.to_json()
+        # A string, because xdist loses a report that holds anything but builtins.
+        vars(report)["accelcheck"] = json.dumps(sent)
+        # JUnit XML takes these from the teardown's report, or from this one if both failed.
+        properties = [("evidence", result.evidence), *sent["metrics"].items()]
+        item.user_properties += properties
+        report.user_properties += properties
+        if report.failed:
+            report.sections.append(("accelcheck", printable(f"{result.waves}\nAgain: {result.again}".strip())))
+
+    def describe(self, item: pytest.Item) -> dict[str, Any]:
+        if not is_ours(item):
+            return {"again": self.command(item, [])}
+        pair = pair_of(item)
+        model = item.callspec.params.get("model") if hasattr(item, "callspec") else None
+        return {
+            "target": pair and pair.target.name,
+            "backend": pair and pair.backend.name,
+            "model": getattr(model, "name", None),
+            "sweep": any(item.get_closest_marker(name) for name in ("operators", "rewrites")),
+            "again": self.again(item),
+        }
 
     def again(self, item: pytest.Item) -> str:
         """The command that repeats this case alone, from the folder that this run started in."""
@@ -208,11 +195,6 @@ class Cases:
         return shlex.join(["pytest", f"{path}::{item.nodeid.partition('::')[2]}", *flags])
 
 
-def _unasserted_faults(bench: Bench) -> list[Check]:
-    failed = (check for check in bench.checks if check.status == "failed" and check not in bench.asserted)
-    return [check for check in failed if check.name in ("outputs", "protocol", "liveness", "command-stream")]
-
-
 def _end_at(traceback: TracebackType | None, path: Path) -> None:
     """Our errors' messages say it all, so the frames below the test's own file are noise."""
     last = None
@@ -230,7 +212,7 @@ def pair_of(item: pytest.Item) -> Pair | None:
 
 def is_ours(item: pytest.Item) -> bool:
     fixtures = getattr(item, "fixturenames", ())
-    return any(name in fixtures for name in FIXTURES) or bool(item.get_closest_marker("accelcheck_matrix"))
+    return any(name in fixtures for name in options.FIXTURES) or bool(item.get_closest_marker("accelcheck_matrix"))
 
 
 def _parametrize(metafunc: pytest.Metafunc, names: list[str], rows: list[Any], indirect: bool = False) -> None:

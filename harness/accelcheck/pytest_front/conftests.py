@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from accelcheck import registry
+from accelcheck.plugin import registry
 
 
 def adopt(config: pytest.Config, plugin: object) -> None:

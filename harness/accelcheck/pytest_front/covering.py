@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from accelcheck.cache import entry
-from accelcheck.errors import BadInput
+from accelcheck.support.errors import BadInput
 
 MAX_CASES = 1_000_000
 MAX_COMBINATIONS = 50_000
@@ -36,7 +36,7 @@ def raised(own: int | None, asked: str | None) -> int | None:
     return own and max(own, int(asked or 0))
 
 
-def rows(sizes: Mapping[str, int], strength: int | None, constraints: Sequence[Constraint]) -> list[Row]:
+def chosen_rows(sizes: Mapping[str, int], strength: int | None, constraints: Sequence[Constraint]) -> list[Row]:
     """Rows that meet the constraints, and hold every combination of `strength` values that any such row can hold."""
     if strength is None or strength >= sum(size > 1 for size in sizes.values()):
         return _all_rows(sizes, constraints, "the matrix has {:,} cases")

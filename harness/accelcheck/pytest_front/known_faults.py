@@ -1,7 +1,7 @@
 """Expected failures, read from a TOML file. They are strict, so that a fault that was mended is noticed."""
 
 import re
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,10 +11,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, Field
 
-from accelcheck.errors import CheckFailed, CompilerFailure
-from accelcheck.pytest_front.cases import BENCH, as_usage_error, is_ours
+from accelcheck.flow.logbook import Logbook
+from accelcheck.pytest_front.cases import as_usage_error, is_ours
 from accelcheck.pytest_front.matrix import spelled
-from accelcheck.userfiles import Schema, read_toml
+from accelcheck.pytest_front.outcomes import STATE
+from accelcheck.results.check import Check, CheckFailed
+from accelcheck.results.record import NO_BACKEND
+from accelcheck.support.errors import CompilerFailure
+from accelcheck.support.userfiles import Schema, read_toml
 
 _FILES = pytest.StashKey[dict[Path, tuple["Fault", ...]]]()
 _Scalar = bool | int | float | str
@@ -35,8 +39,10 @@ class Fault(Schema):
     """The test's name, with or without its id, in which `*` stands for any text."""
     when: _Condition | list[_Condition] = Field(default_factory=dict)
     """The values that some parameters must have. Of a list of tables, any one."""
+    check: str = ""
+    """The one check that it excuses. Without it, the first failed check that `fails` describes."""
     fails: re.Pattern[str] = re.compile("")
-    """Found in the failure's message, so that another failure of the same case is not excused."""
+    """Found in that check's message, so that another failure of the same check is not excused."""
     reason: Annotated[str, Field(min_length=1)]
     strict: bool = True
     """False for a fault that shows only on some processors or inputs."""
@@ -48,6 +54,10 @@ class Fault(Schema):
         facts = _facts(item)
         conditions = self.when if isinstance(self.when, list) else [self.when]
         return any(_holds(each, facts) for each in conditions) and self._has_version(version)
+
+    def describes(self, check: Check, finding: str) -> bool:
+        is_meant = self.check.lower() in ("", check.name.lower())
+        return is_meant and any(self.fails.search(text) for text in (finding, f"{check.name}: {finding}"))
 
     def _has_version(self, version: str) -> bool:
         # A backend may say more after its number, such as the version of a front end.
@@ -100,19 +110,54 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    bench = item.stash.get(BENCH, None)
-    if report.when != "call" or not bench or not bench.backend or item.config.getoption("runxfail"):
+    state = item.stash.get(STATE, None)
+    if report.when != "call" or state is None or item.config.getoption("runxfail"):
         return report
-    name, path = bench.backend.name, _path(item)
-    version = bench.details.get("versions", {}).get(name, "")
-    faults = [each for each in item.config.stash.get(_FILES, {}).get(path, ()) if each.covers(item, name, version)]
+    logbook, path = state.bench.logbook, _path(item)
+    versions = state.bench.result().details.get("versions", {})
+    entries = item.config.stash.get(_FILES, {}).get(path, ())
+    backends = {state.bench.subject.backend, *(record.subject.backend for record in logbook.records)} - {NO_BACKEND}
+    covering = {
+        name: [each for each in entries if each.covers(item, name, versions.get(name, ""))] for name in sorted(backends)
+    }
     if call.excinfo and isinstance(call.excinfo.value, CheckFailed | CompilerFailure):
-        if fault := next((each for each in faults if each.fails.search(str(call.excinfo.value))), None):
+        if reasons := _excuses(_failures(logbook, call.excinfo.value, state.bench.subject.backend), covering):
             report.outcome = "skipped"
-            vars(report)["wasxfail"] = f"known fault of {name}: {fault.reason}"
-    elif report.passed and (fault := next((each for each in faults if each.strict), None)):
-        report.outcome = "failed"
-        report.longrepr = (
-            f"This passes on {name} {version}, but {path} expects a fault. End its `versions` there: {fault.reason}"
-        )
+            vars(report)["wasxfail"] = "; ".join(reasons)
+    elif report.passed and not state.in_test:
+        missed = [(name, each) for name, faults in covering.items() for each in faults if each.strict]
+        if missed:
+            name, fault = missed[0]
+            passes = f"This passes on {name} {versions.get(name, '')}"
+            report.outcome = "failed"
+            report.longrepr = f"{passes}, but {path} expects a fault. End its `versions` there: {fault.reason}"
     return report
+
+
+def _failures(logbook: Logbook, error: CheckFailed | CompilerFailure, latest: str) -> list[tuple[str, Check]]:
+    """All that fails the case, asserted or not, each with the backend that it is a failure of."""
+    checks = logbook.faults
+    if isinstance(error, CheckFailed):
+        if not error.checks:
+            return []  # The test itself is wrong, as when it expects a failure that did not come.
+        checks += error.checks
+    elif not any(check.message == str(error) for check in checks):
+        checks.append(Check("compile", "failed", "estimated", str(error)))
+    owners = {id(check): record.subject.backend for record in logbook.records for check in record.checks}
+    names = {check.name for check in checks}
+    return [(owners.get(id(check), latest), check) for check in checks if check.follows not in names]
+
+
+def _excuses(failures: Sequence[tuple[str, Check]], covering: Mapping[str, Sequence[Fault]]) -> list[str]:
+    """The reasons why every one of the failures is expected. Empty if any is not."""
+    excused: dict[int, str] = {}  # By entry, the one check that it has been used for.
+    reasons = []
+    for backend, check in failures:
+        for finding in check.findings or [check.message]:
+            free = [each for each in covering.get(backend, ()) if excused.get(id(each), check.name) == check.name]
+            fault = next((each for each in free if each.describes(check, finding)), None)
+            if fault is None:
+                return []
+            excused[id(fault)] = check.name
+            reasons.append(f"known fault of {backend}: {fault.reason}")
+    return list(dict.fromkeys(reasons))

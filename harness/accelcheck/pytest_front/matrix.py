@@ -10,10 +10,11 @@ from typing import Any
 
 import pytest
 
-from accelcheck import registry
-from accelcheck.errors import BadInput, unknown
-from accelcheck.models.catalog import DEFAULT_BITS, Bits, is_file, load, resolve
-from accelcheck.pytest_front import covering
+from accelcheck.models.catalog import DEFAULT_BITS, Bits
+from accelcheck.plugin import registry
+from accelcheck.plugin.loading import is_file, load, resolve
+from accelcheck.pytest_front.covering import Constraint, chosen_rows, raised
+from accelcheck.support.errors import BadInput, unknown
 
 Rule = Callable[..., bool]
 _OPERATOR_BUILDERS = {"conv2d", "pool2d", "dense", "elementwise"}
@@ -178,7 +179,7 @@ def _values(entries: Mapping[str, Entry]) -> dict[str, Any]:
     return values
 
 
-def _constraint(rule: Rule, axes: Mapping[str, list[Entry]], defaults: Mapping[str, Any]) -> covering.Constraint:
+def _constraint(rule: Rule, axes: Mapping[str, list[Entry]], defaults: Mapping[str, Any]) -> Constraint:
     names = list(inspect.signature(rule).parameters)
     homes = {axis: axis for axis in axes} | ({"bits": "model"} if "model" in axes else {})
     for name in (name for name in names if name not in homes and name not in defaults):
@@ -189,7 +190,7 @@ def _constraint(rule: Rule, axes: Mapping[str, list[Entry]], defaults: Mapping[s
         values = {**defaults, **_values({axis: axes[axis][i] for axis, i in zip(scope, indices, strict=True)})}
         return bool(rule(**{name: values[name] for name in names}))
 
-    return covering.Constraint(scope, allows)
+    return Constraint(scope, allows)
 
 
 def expand(mark: pytest.Mark, metafunc: pytest.Metafunc, wanted: Filter) -> tuple[list[str], list[Any]]:
@@ -199,8 +200,8 @@ def expand(mark: pytest.Mark, metafunc: pytest.Metafunc, wanted: Filter) -> tupl
     if not all(axes.values()) or (given.builder and not wanted.keeps(None, None)):
         return names, []
     constraints = [_constraint(rule, axes, defaults) for rule in (*getattr(given.builder, "rules", ()), *given.rules)]
-    strength = covering.raised(given.strength, metafunc.config.getoption("accel_strength"))
-    chosen = covering.rows({axis: len(entries) for axis, entries in axes.items()}, strength, constraints)
+    strength = raised(given.strength, metafunc.config.getoption("accel_strength"))
+    chosen = chosen_rows({axis: len(entries) for axis, entries in axes.items()}, strength, constraints)
     if not (wanted.models or wanted.files or wanted.bits):
         for column, (axis, entries) in enumerate(axes.items()):
             for index in sorted(set(range(len(entries))) - {row[column] for row in chosen}):

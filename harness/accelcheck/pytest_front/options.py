@@ -1,9 +1,11 @@
-"""The command-line options. Every pytest run on the machine loads this, so it imports nothing heavy."""
+"""The options and fixtures that switch the plugin on. Every pytest run loads this, so it imports nothing heavy."""
 
 from typing import Any
 
 import pytest
 
+FIXTURES = frozenset({"accel", "accel_rtl", "accel_rewrite"})
+"""A test that uses one of these is a case of ours."""
 _TAKEN = pytest.StashKey[list[str]]()
 _MANY: dict[str, Any] = {"action": "append", "metavar": "NAME"}
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -13,7 +15,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "bits": {**_MANY, "help": "keep only these bit widths, such as w2a2"},
     "engine": {"metavar": "NAME", "help": "simulate with native (the default), cocotb or cocotb-icarus"},
     "seed": {"type": int, "metavar": "N", "help": "vary the seed that each case derives from its id"},
-    "require": {**_MANY, "help": "fail, not skip, without simulation, synthesis, vivado, board or a backend"},
+    "require": {**_MANY, "help": "fail, not skip, without simulation, a backend, or a stage that a plugin offers"},
     "strength": {"metavar": "N", "help": "raise covering arrays to N-wise, or to `exhaustive`"},
     "known-faults": {"metavar": "FILE", "help": "a TOML file of expected failures"},
     "waves": {"action": "store_true", "help": "write waves of every run, not only of failures"},

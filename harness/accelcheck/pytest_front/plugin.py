@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import pytest
 
 from accelcheck.pytest_front import options
+from accelcheck.pytest_front.queries import CASES, SUMMARY
 
 if TYPE_CHECKING:
-    from accelcheck.bench import Bench
+    from accelcheck.flow.bench import Bench
     from accelcheck.pytest_front.cases import Cases
+    from accelcheck.pytest_front.cocotb_runner import CocotbRunner
     from accelcheck.rewrites import Rewriter
-    from accelcheck.sim.own_tests import CocotbRunner
 
-FIXTURES = frozenset({"accel", "accel_rtl", "accel_rewrite"})
 MARKERS = {
-    "vivado": "the AMD FPGA flow; compiles and simulates without Vivado",
-    "ethosu": "the Arm Ethos-U flow",
     "operators": "sweeps over one operator's parameters",
     "rewrites": "checks of graph rewrites",
     "backends": "backends(*names): collect this test only for these backends",
-    "board": "needs a board",
     "slow": "an accelcheck case that runs only when -m names `slow`",
     "accelcheck_matrix": "set by accelcheck.matrix",
 }
@@ -47,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):
         from accelcheck.pytest_front.summary import Summary
 
-        config.pluginmanager.register(Summary(config), "accelcheck-summary")
+        config.pluginmanager.register(Summary(config), SUMMARY)
     if options.any_given(config):
         _cases(config)
     if options.given(config).keys() & {"baseline", "update-baseline"}:
@@ -55,23 +53,27 @@ def pytest_configure(config: pytest.Config) -> None:
         from accelcheck.pytest_front.cases import as_usage_error
 
         with as_usage_error():
-            baselines = Baselines(config, config.pluginmanager.get_plugin("accelcheck-summary"))
+            baselines = Baselines(config, config.pluginmanager.get_plugin(SUMMARY))
         config.pluginmanager.register(baselines, "accelcheck-baselines")
 
 
 def _cases(config: pytest.Config) -> Cases:
     from accelcheck.pytest_front.cases import Cases
 
-    cases = config.pluginmanager.get_plugin("accelcheck-cases")
+    cases = config.pluginmanager.get_plugin(CASES)
     if cases is None:
-        config.pluginmanager.register(cases := Cases(config), "accelcheck-cases")
-        config.pluginmanager.import_plugin("accelcheck.pytest_front.known_faults")
+        config.pluginmanager.register(cases := Cases(config), CASES)
+        # Not as attributes of the package, which go stale when pytester unloads modules between runs.
+        for name in ("outcomes", "known_faults"):
+            config.pluginmanager.register(import_module(f"accelcheck.pytest_front.{name}"))
     assert isinstance(cases, Cases)
     return cases
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if FIXTURES.intersection(metafunc.fixturenames) or metafunc.definition.get_closest_marker("accelcheck_matrix"):
+    if options.FIXTURES.intersection(metafunc.fixturenames) or metafunc.definition.get_closest_marker(
+        "accelcheck_matrix"
+    ):
         _cases(metafunc.config).parametrize(metafunc)
 
 
@@ -90,7 +92,7 @@ def accel_rtl(request: pytest.FixtureRequest) -> Bench:
 @pytest.fixture
 def accel_cocotb(request: pytest.FixtureRequest, subtests: pytest.Subtests) -> CocotbRunner:
     """Runs your own cocotb tests on a build, each as a subtest: `accel_cocotb(build, "my_tests.py")`."""
-    from accelcheck.sim.own_tests import CocotbRunner
+    from accelcheck.pytest_front.cocotb_runner import CocotbRunner
 
     return CocotbRunner(request.path.parent, subtests)
 

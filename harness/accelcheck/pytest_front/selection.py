@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from accelcheck import registry
-from accelcheck.backend import Backend
-from accelcheck.errors import BadInput
-from accelcheck.targets import Target
+from accelcheck.plugin import registry
+from accelcheck.plugin.backend import Backend
+from accelcheck.plugin.targets import Target
+from accelcheck.support.errors import BadInput
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Pair:
 class Selection:
     def __init__(self, targets: Sequence[str], backends: Sequence[str], markers: Collection[str] = ()) -> None:
         """`markers` are the words of `-m`."""
-        known = sorted(registry.targets().values(), key=lambda each: not each.default)
+        known = sorted(registry.all_targets().values(), key=lambda each: not each.default)
         names = targets or registry.plugins().hook.accelcheck_default_targets()
-        chosen = [registry.target(name) for name in names] if names else [each for each in known if each.default]
-        asked = [registry.backend(name) for name in backends]
+        chosen = [registry.find_target(name) for name in names] if names else [each for each in known if each.default]
+        asked = [registry.find_backend(name) for name in backends]
         if not targets:
             # A flow that is asked for by its marker, and has no default target, brings its first one.
             for marker in (each for each in markers if each not in [target.marker for target in chosen]):
@@ -36,11 +36,11 @@ class Selection:
             # A backend that fits no default target brings the first one that it does fit.
             for backend in (each for each in asked if not any(map(each.fits, chosen))):
                 chosen += [each for each in known if backend.fits(each)][:1]
-        files = {registry.target(name).name: name for name in names or () if name.lower().endswith(".toml")}
+        files = {registry.find_target(name).name: name for name in names or () if name.lower().endswith(".toml")}
         pairs = [
             Pair(each, backend, files.get(each.name, each.name))
             for each in chosen
-            for backend in asked or [registry.backend(each.backend)]
+            for backend in asked or [registry.find_backend(each.backend)]
         ]
         self.pairs = list({pair.id: pair for pair in pairs if pair.backend.fits(pair.target)}.values())
         self.flow_markers = {each.marker for each in (*known, *chosen) if each.marker}
@@ -51,13 +51,13 @@ class Selection:
     def refuse_if_lost(self, value: str) -> None:
         """`value` went to another plugin's `--target`. A target that it names must not be left out unseen."""
         words = re.findall(r"[\w.-]+", value.lower())
-        for each in registry.targets().values():
+        for each in registry.all_targets().values():
             named = any(name.lower() in words for name in (each.name, *each.aliases))
             if named and all(pair.target.name != each.name for pair in self.pairs):
                 raise BadInput(f"--target belongs to another plugin or a conftest here; use --accel-target {each.name}")
 
     def for_test(self, markers: Collection[str], backends: Collection[str] = ()) -> list[Pair]:
-        """A test with a flow's marker, such as `vivado`, runs on that flow's targets. Any other runs on all."""
+        """A test with a marker that some targets name runs only on those. Any other runs on all."""
         flows = self.flow_markers.intersection(markers)
         pairs = [pair for pair in self.pairs if not backends or pair.backend.name in backends]
         return [pair for pair in pairs if not flows or pair.target.marker in flows]

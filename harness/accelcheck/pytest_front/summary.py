@@ -12,7 +12,7 @@ import pytest
 from accelcheck.pytest_front import options
 
 if TYPE_CHECKING:
-    from accelcheck.result import Result
+    from accelcheck.results.result import Result
 
 _MOST_ROWS = 200
 
@@ -23,30 +23,46 @@ class Summary:
         self.results: list[tuple[str, Result]] = []
         self.failed: set[str] = set()
         """The tests that failed in any phase, or whose worker died."""
-        self.unmet: list[str] = []
+        self.ran: dict[bool, list[bool]] = {}
+        """Whether each case ran and was not skipped: under True those on a target, and under False the others."""
+        self.problems: dict[str, str] = {}
+        """Why the run fails though no case did, by the option that says so."""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
             self.failed.add(report.nodeid)
+        if hasattr(report, "accelcheck_on_target"):
+            self.ran.setdefault(report.accelcheck_on_target, []).append(
+                not report.skipped or hasattr(report, "wasxfail")
+            )
         if sent := getattr(report, "accelcheck", None):
-            from accelcheck import registry
-            from accelcheck.pytest_front import conftests
-            from accelcheck.result import Result
+            from accelcheck.plugin import registry
+            from accelcheck.pytest_front.conftests import adopt
+            from accelcheck.results.result import Result
 
             if not self.results:
                 for plugin in self.config.pluginmanager.get_plugins():
-                    conftests.adopt(self.config, plugin)
+                    adopt(self.config, plugin)
             result, expected = Result.from_json(json.loads(sent)), hasattr(report, "wasxfail")
             self.results.append((f"x{'passed' if report.passed else 'failed'}" if expected else report.outcome, result))
             registry.plugins().hook.accelcheck_report(result=result)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """What was required must have run, even if no selected test asks for it."""
-        if session.exitstatus == pytest.ExitCode.OK and not self.config.getoption("collectonly"):
-            used = {word.lower() for _, result in self.results for word in result.used}
-            self.unmet = [word for word in options.listed(self.config, "require") if word.lower() not in used]
-            if self.unmet:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        """What was required or named must have run, even if no selected test asks for it."""
+        only_lists = self.config.getoption("collectonly") or self.config.getoption("setuponly", False)
+        if session.exitstatus != pytest.ExitCode.OK or only_lists:
+            return
+        used = {word.lower() for _, result in self.results for word in result.used}
+        for word in options.listed(self.config, "require"):
+            if word.lower() not in used:
+                self.problems[f"--require {word}"] = f"{word} is required, but no case used it"
+        named = ", ".join(options.listed(self.config, "target") + options.listed(self.config, "backend"))
+        # A user's own RTL or a rewrite says nothing about a target.
+        ran = self.ran.get(True) or self.ran.get(False)
+        if named and ran and not any(ran):
+            self.problems[named] = f"every case was skipped, so nothing was checked on {named}"
+        if self.problems:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.results:
@@ -61,18 +77,18 @@ class Summary:
             for name in self._idle_targets():
                 warning = f"WARNING: no case ran on {name}. Does the target have the `marker` of these tests?"
                 terminalreporter.line(warning, yellow=True, bold=True)
-        for word in self.unmet:
-            terminalreporter.line(f"FAILED: {word} is required, but no case used it", red=True, bold=True)
+        for problem in self.problems.values():
+            terminalreporter.line(f"FAILED: {problem}", red=True, bold=True)
 
     def _idle_targets(self) -> list[str]:
-        from accelcheck import registry
+        from accelcheck.plugin import registry
 
         used = {result.target for _, result in self.results}
         asked = [] if self.failed else options.listed(self.config, "target")
-        return [name for name in asked if registry.target(name).name not in used]
+        return [name for name in asked if registry.find_target(name).name not in used]
 
     def _lines(self) -> list[str]:
-        from accelcheck.tables import printable, table
+        from accelcheck.support.tables import printable, table
 
         results = [("failed" if each.case in self.failed else outcome, each) for outcome, each in self.results]
         results.sort(key=lambda each: each[1].case)
@@ -87,21 +103,35 @@ class Summary:
         checks = [check for _, result in results for check in result.checks if check.name != "baseline"]
         skipped = Counter(textwrap.shorten(str(check), 300) for check in checks if check.status == "skipped")
         lines += [printable(f"Skipped {count}x {reason}") for reason, count in skipped.most_common(20)]
-        evidence = Counter(result.evidence for outcome, result in results if outcome != "skipped")
-        counts = ", ".join(f"{count} {kind}" for kind, count in evidence.most_common()) or "none ran"
-        lines.append(f"Evidence of {len(results)} cases: {counts}.")
+        dropped = Counter(
+            f"{name}, which {result.backend} does not know"
+            for _, result in results
+            for name in result.details.get("dropped_options", ())
+        )
+        lines += [printable(f"Dropped {count}x the option {what}") for what, count in dropped.most_common()]
         if unlisted := self.failed - {result.case for _, result in results}:
-            lines.insert(-1, f"Failed with no result to list: {len(unlisted)} more.")
-        if any("simulation" in result.used for _, result in results):
-            for word, name in (("vivado", "Vivado"), ("board", "A board")):
-                lines[-1] += f" {name} ran in {sum(word in each.used for _, each in results)} of {len(results)} cases."
-        return lines
+            lines.append(f"Failed with no result to list: {len(unlisted)} more.")
+        return [*lines, _evidence(results)]
+
+
+def _evidence(results: list[tuple[str, Result]]) -> str:
+    from accelcheck.plugin import registry
+
+    evidence = Counter(result.evidence for outcome, result in results if outcome != "skipped")
+    counts = ", ".join(f"{count} {kind}" for kind, count in evidence.most_common()) or "none ran"
+    sentences = [f"Evidence of {len(results)} cases: {counts}."]
+    if any("simulation" in result.used for _, result in results):
+        for word, stage in registry.stages().items():
+            if stage.counted_as:
+                count = sum(word in result.used for _, result in results)
+                sentences.append(f"{stage.counted_as} ran in {count} of {len(results)} cases.")
+    return " ".join(sentences)
 
 
 def _row(outcome: str, result: Result) -> tuple[str | None, ...]:
     outputs = result.check("outputs")
     measured, estimated = (result.metrics.get(f"{kind}_cycles_per_frame") for kind in ("measured", "estimated"))
-    if failed := sorted({check.name for check in result.checks if check.status == "failed"}):
+    if failed := sorted({check.name for check in result.checks if check.failed}):
         outcome += f" ({', '.join(failed)}{'' if outcome == 'failed' else ' failed'})"
     return (
         result.case.partition("::")[2],

@@ -11,12 +11,13 @@ from functools import cached_property
 import numpy as np
 import onnx
 
-from accelcheck.datatypes import DataType
-from accelcheck.golden.evaluate import evaluate
-from accelcheck.golden.values import Array, real
-from accelcheck.models.calls import as_calls
-from accelcheck.models.frames import Frames
-from accelcheck.models.importer import in_order
+from accelcheck.golden.evaluation import evaluate
+from accelcheck.ir.calls import as_calls
+from accelcheck.ir.datatypes import DataType
+from accelcheck.ir.frames import Frames
+from accelcheck.ir.values import Array, real
+from accelcheck.models.cutting import extract, whole_number_types
+from accelcheck.models.importer import inlined
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.writer import value_info
 
@@ -31,9 +32,8 @@ class Case:
 
     @classmethod
     def of(cls, model: OnnxModel, frames: Frames) -> Case:
-        proto = onnx.inliner.inline_local_functions(model.proto) if model.proto.functions else model.proto
         types = {port.name: port.values for port in model.inputs if port.values}
-        return cls(proto, as_calls(model.graph, frames))._with(types=types)
+        return cls(inlined(model.proto), as_calls(model.graph, frames))._with(types=types)
 
     @cached_property
     def model(self) -> OnnxModel:
@@ -70,11 +70,7 @@ class Case:
         """These tensors become inputs, which carry the golden model's values."""
         graph = self.model.graph
         calls = as_calls(graph, evaluate(graph, self.frames, names))
-        exact = {
-            name: values for name in names if (values := graph.tensors[name].quantized) and np.all(values.scale == 1)
-        }
-        types = {name: DataType.holding(values.low, values.high) for name, values in exact.items()}
-        return self._with(calls={**self.calls, **calls}, types=types)
+        return self._with(calls={**self.calls, **calls}, types=whole_number_types(graph, names))
 
     def starting_after(self, index: int) -> Case:
         """Without the nodes that make `inner[: index + 1]`."""
@@ -139,33 +135,15 @@ class Case:
         groups: tuple[int, int] | None = None,
     ) -> Case:
         """A copy with these changes, and without whatever its outputs do not need."""
-        old, calls = self.proto.graph, calls or self.calls
-        outputs = outputs or [each.name for each in old.output]
-        tensors = {each.name: each for each in old.initializer}
-        tensors |= {name: onnx.numpy_helper.from_array(array, name) for name, array in (constants or {}).items()}
-        needed, kept = set(outputs), []
-        for _, node in reversed(in_order(nodes or old.node)):
-            if any(name in needed and name not in calls and name not in tensors for name in node.output):
-                kept.append(node)
-                needed.update(node.input)
-        calls = {name: array for name, array in calls.items() if name in needed}
-        graph = onnx.helper.make_graph(
-            kept[::-1],
-            "reduced",
-            [value_info(name, array.shape[1:], array.dtype) for name, array in calls.items()],
-            [onnx.ValueInfoProto(name=name) for name in outputs],
-            [tensor for name, tensor in tensors.items() if name in needed],
-        )
-        for attribute in (each for node in graph.node for each in node.attribute if each.name == "group"):
-            attribute.i = groups[1] if groups and attribute.i == groups[0] else attribute.i
-        notes = {note.tensor_name: note.quant_parameter_tensor_names for note in old.quantization_annotation}
-        for name in (name for name in needed if name in notes or name in (types or {})):
-            own = [{"key": "finn_datatype", "value": types[name].name}] if types and name in types else notes[name]
-            graph.quantization_annotation.add(tensor_name=name, quant_parameter_tensor_names=own)
-        graph.quantization_annotation.sort(key=lambda note: note.tensor_name)
-        proto = onnx.helper.make_model(graph, opset_imports=self.proto.opset_import)
-        proto.ir_version = max(4, self.proto.ir_version)
-        return Case(proto, calls)
+        calls = calls or self.calls
+        inputs = [value_info(name, array.shape[1:], array.dtype) for name, array in calls.items()]
+        ends = [onnx.ValueInfoProto(name=name) for name in outputs or [each.name for each in self.proto.graph.output]]
+        proto = extract(self.proto, inputs, ends, nodes=nodes, constants=constants, types=types)
+        proto.graph.name = "reduced"
+        for attribute in (each for node in proto.graph.node for each in node.attribute):
+            if groups and attribute.name == "group" and attribute.i == groups[0]:
+                attribute.i = groups[1]
+        return Case(proto, {each.name: calls[each.name] for each in proto.graph.input})
 
     def declare_outputs(self) -> None:
         """Raises BadInput if the model is not valid."""

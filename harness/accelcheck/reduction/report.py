@@ -7,12 +7,12 @@ from typing import Any, Protocol, runtime_checkable
 import jinja2
 import numpy as np
 
-from accelcheck.backend import Backend
-from accelcheck.models.calls import as_calls
-from accelcheck.models.frames import write_arrays
+from accelcheck.ir.calls import as_calls
+from accelcheck.ir.frames import write_arrays
 from accelcheck.models.lowering import standard_model
-from accelcheck.owned import OwnedFolder
+from accelcheck.plugin.backend import Backend
 from accelcheck.reduction.search import Reduced
+from accelcheck.support.writing import TrackedFolder
 
 FILES = ("model.onnx", "inputs.npz", "expected.npz", "standard.onnx", "calls.npz", "reproduce.py")
 
@@ -24,7 +24,7 @@ class HasDriver(Protocol):
 
 
 def write_report(
-    reduced: Reduced, folder: OwnedFolder, backend: Backend, options: Mapping[str, Any], verify: list[str]
+    reduced: Reduced, folder: TrackedFolder, backend: Backend, options: Mapping[str, Any], verify: list[str]
 ) -> None:
     """`verify` holds the arguments of `accelcheck verify` that say how to build."""
     case, graph = reduced.case, reduced.case.model.graph

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-from accelcheck.build import Build
-from accelcheck.errors import BadInput, CompilerFailure
-from accelcheck.models.base import Frames
+from accelcheck.flow.build import Build
+from accelcheck.ir.frames import Frames
 from accelcheck.models.lowering import standard_model
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.reduction.case import Case
-from accelcheck.result import Check
+from accelcheck.results.check import Check
+from accelcheck.support.errors import BadInput, CompilerFailure
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def reduce(
     on_progress: Callable[[Case], None] = lambda case: None,
     **run_options: Any,
 ) -> Reduced | None:
-    """None if nothing fails. `compile` is such as `Bench("cpu", "tvm").compile`; `run_options` go to `Build.run`."""
+    """None if nothing fails. `compile` is the `compile` of a Bench; `run_options` go to `Build.run`."""
     attempt = partial(_failures, compile, run_options)
     if not (found := attempt(model, frames)):
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import pkgutil
+import runpy
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,9 +45,10 @@ def apply_named(model: bytes, steps: Sequence[tuple[str, dict[str, Any]]]) -> tu
 
 
 def _named(name: str, arguments: dict[str, Any]) -> Any:
+    script, _, defined = name.rpartition(":")
     try:
-        found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
+        found = runpy.run_path(script)[defined] if script.endswith(".py") else pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError, KeyError, OSError) as error:
         raise BadInput(f"unable to find the rewrite {name}: {error}") from None
     return found(**arguments) if isinstance(found, type) else lambda proto: found(proto, **arguments)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from accelcheck.golden.evaluate import evaluate
+from accelcheck.golden.evaluation import evaluate
 from accelcheck.golden.quantizers import STEP_OPS
-from accelcheck.golden.values import Array
-from accelcheck.models.base import Frames, Port
+from accelcheck.ir.frames import Frames, Port
+from accelcheck.ir.values import Array
 from accelcheck.models.onnx_model import OnnxModel
 
 _INTERVALS = 32

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from accelcheck.bench import Bench
-from accelcheck.errors import BadInput
-from accelcheck.models.catalog import load
+from accelcheck.flow.bench import Bench
+from accelcheck.flow.run import Run
 from accelcheck.models.importer import graph_inputs, in_order
 from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.result import Check
+from accelcheck.plugin.loading import load
+from accelcheck.results.check import Check
 from accelcheck.rewrites.boundaries import with_boundaries
 from accelcheck.rewrites.packages import REWRITTEN, TARGET, Rewrite
-from accelcheck.run import Run
+from accelcheck.support.errors import BadInput
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,6 @@ class Rewritten:
     before: onnx.ModelProto
     after: onnx.ModelProto
     run: Run
-    in_place: bool
 
     @property
     def ops(self) -> list[str]:
@@ -40,11 +39,16 @@ class Rewritten:
     def assert_kept(self, *, changed: bool | None = None, ops: Sequence[str] | None = None) -> None:
         """Assert that the results and the input model are kept, and that the structure is as expected."""
         __tracebackhide__ = True
-        build = self.run.build
-        checks = [self.run.checks["outputs"], *([] if self.in_place else [build.checks["input-kept"]])]
+        bench = self.run.bench
+        checks = [self.run.checks["outputs"], *self.run.build_record.verdicts]
         if changed is not None or ops is not None:
-            checks.append(build.bench.record(self._structure_check(changed, ops)))
-        build.bench.assert_passed(checks)
+            checks.append(bench.record(self._structure_check(changed, ops)))
+        bench.logbook.assert_passed(checks)
+
+    def assert_fails(self, *names: str, match: str | None = None) -> None:
+        """As `Run.assert_fails`, for a rewrite that is meant to fail `outputs` or `input-kept`."""
+        __tracebackhide__ = True
+        self.run.assert_fails(*names, match=match)
 
     def _structure_check(self, changed: bool | None, ops: Sequence[str] | None) -> Check:
         before, after = (", ".join(_ops(each)) or "nothing" for each in (self.before, self.after))
@@ -60,6 +64,11 @@ class Rewritten:
 class Rewriter:
     def __init__(self, bench: Bench | None = None) -> None:
         self.bench = bench or Bench()
+
+    def assert_fails(self, *names: str, match: str | None = None) -> None:
+        """As `Bench.assert_fails`, for a rewrite that is meant to crash."""
+        __tracebackhide__ = True
+        self.bench.assert_fails(*names, match=match)
 
     def __call__(
         self,
@@ -79,16 +88,13 @@ class Rewriter:
         """
         model = _as_model(model)
         bench = self.bench
-        bench.target, bench.backend = TARGET, Rewrite.of(rewrite)
-        build = bench.compile(model)
-        if in_place:
-            bench.checks.remove(build.checks.pop("input-kept"))
-        bench.files["rewritten model"] = build.folder / REWRITTEN
+        build = bench.compile_with(TARGET, Rewrite.of(rewrite), model, in_place=in_place)
+        build.record.files["rewritten model"] = build.folder / REWRITTEN
         if inputs is None:
             rng = np.random.default_rng(bench.seed)
             inputs = with_boundaries(model, model.stimulus(max(1, frames), rng), rng)
         run = build.run(inputs=inputs, atol=atol, rtol=rtol)
-        return Rewritten(model.proto, onnx.load(build.folder / REWRITTEN), run, in_place)
+        return Rewritten(model.proto, onnx.load(build.folder / REWRITTEN), run)
 
 
 def _as_model(given: Any) -> OnnxModel:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 
+from accelcheck.models.annotations import annotate_type
 from accelcheck.models.importer import import_graph
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.writer import Writer, value_info
@@ -36,7 +36,7 @@ def model_of(writer: Writer, *outputs: str, input_type: str | None = None, opset
     proto.graph.output.extend(
         value_info(name, graph.tensors[name].shape, graph.tensors[name].dtype) for name in outputs
     )
-    for name in graph.inputs if input_type else ():
-        note = onnx.StringStringEntryProto(key="finn_datatype", value=input_type)
-        proto.graph.quantization_annotation.add(tensor_name=name, quant_parameter_tensor_names=[note])
+    if input_type:
+        for name in graph.inputs:
+            annotate_type(proto.graph, name, input_type)
     return OnnxModel("-".join(node.op_type for node in writer.nodes), lambda: proto)

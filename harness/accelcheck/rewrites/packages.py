@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from accelcheck.backend import Artifact, Backend, Job
-from accelcheck.errors import BadInput, CompilerFailure, MissingTool, Unsupported
-from accelcheck.models.base import Frames
-from accelcheck.models.calls import as_calls, from_calls
+from accelcheck.ir.calls import as_calls, from_calls
+from accelcheck.ir.frames import Frames
 from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.result import Check
+from accelcheck.plugin.backend import Artifact, Backend, Job
+from accelcheck.plugin.targets import Target
+from accelcheck.results.check import Check
 from accelcheck.rewrites import applying
-from accelcheck.targets import Target
-from accelcheck.worker import Worker
+from accelcheck.support.errors import BadInput, CompilerFailure, MissingTool, Unsupported
+from accelcheck.worker import Worker, python_for
 
 TARGET = Target(name="graph", family="rewrite", backend="rewrite", description="A rewritten graph, evaluated exactly")
 REWRITTEN = "rewritten.onnx"
+_SCRIPT = Path(applying.__file__)
 
 
 class Package:
     """A package whose rewrites run in a child process, and so may be in another environment, or crash.
 
-    `name` is its distribution, and its word for `--require` and for known faults.
+    `name` is its distribution, and its word for `--require` and for known faults. It runs in `python`, else in
+    ACCELCHECK_<NAME>_PYTHON, else in ours.
 
     >>> qonnx = Package("qonnx")
     >>> accel_rewrite(model, qonnx("qonnx.transformation.batchnorm_to_affine.BatchNormToAffine"))
@@ -40,29 +42,40 @@ class Package:
         worker: Callable[[Path], Worker] | None = None,
         version: Callable[[], str] | None = None,
     ) -> None:
-        self.name, self.version = name, version or (lambda: self._installed_version)
-        own = Worker(name, Path(applying.__file__), python, env={"ORT_DISABLE_TELEMETRY": "1"})
-        self._worker: Callable[[], Worker] = partial(worker, own.script) if worker else lambda: own
+        self.name, self.version = name, version or (lambda: _installed_version(self.name, self._worker()))
+        self._python, self._given_worker = python, worker
+
+    def _worker(self) -> Worker:
+        if self._given_worker:
+            return self._given_worker(_SCRIPT)
+        return _own_worker(self.name, str(self._python or python_for(self.name)))
 
     def __call__(self, *names: str, **arguments: Any) -> Rewrite:
-        """The Transformation classes or functions with these dotted names, in turn. `arguments` go to the last."""
+        """The Transformation classes or functions with these names, in turn. `arguments` go to the last.
+
+        A name is dotted, or `FILE.py:NAME` for what is not installed in the package's environment.
+        """
         steps: list[tuple[str, dict[str, Any]]] = [(name, {}) for name in names[:-1]] + [(names[-1], arguments)]
         return Rewrite(
             self.name, lambda model: self._worker().call("apply_named", model=model, steps=steps), self.version
         )
 
-    @cached_property
-    def _installed_version(self) -> str:
-        worker = self._worker()
-        if (found := worker.call("version", distribution=self.name)) is None:
-            raise MissingTool(
-                f"{self.name} is not installed in {worker.python}. Run: pip install {self.name}", self.name
-            )
-        return str(found)
+
+@cache
+def _own_worker(name: str, python: str) -> Worker:
+    return Worker(name, _SCRIPT, python, env={"ORT_DISABLE_TELEMETRY": "1"}, install=f"pip install onnx {name}")
+
+
+@cache
+def _installed_version(name: str, worker: Worker) -> str:
+    if (found := worker.call("version", distribution=name)) is None:
+        raise MissingTool(f"{name} is not installed in {worker.python}. Run: pip install {name}", name)
+    return str(found)
 
 
 class Rewrite(Backend):
     families = (TARGET.family,)
+    options = ("in_place",)
 
     def __init__(self, name: str, apply: Callable[[bytes], Sequence[Any]], version: Callable[[], str]) -> None:
         self.name, self._apply, self._version = name, apply, version
@@ -73,10 +86,11 @@ class Rewrite(Backend):
         if isinstance(rewrite, Rewrite):
             return rewrite
         steps = list(rewrite) if isinstance(rewrite, list | tuple) else [rewrite]
-        for step in (
-            step for step in steps if isinstance(step, type) or not (callable(step) or hasattr(step, "apply"))
-        ):
-            raise BadInput(f"a rewrite is a function of a model, or an instance of a Transformation, not {step!r:.80}")
+        for step in steps:
+            if isinstance(step, type) or not (callable(step) or hasattr(step, "apply")):
+                raise BadInput(
+                    f"a rewrite is a function of a model, or an instance of a Transformation, not {step!r:.80}"
+                )
 
         def apply(model: bytes) -> Sequence[Any]:
             try:
@@ -110,11 +124,12 @@ class Rewrite(Backend):
                 "the rewritten model's input shapes and number of outputs are {}, not {}".format(*ports)
             )
         said = "changed the model that it was given, and not a copy" if touched else "left its input as it was"
-        return Artifact(
-            execute=partial(_execute, original, rewritten),
-            files=(path,),
-            checks=(Check.of("input-kept", not touched, "executed", f"the rewrite {said}"),),
+        checks = (
+            ()
+            if job.options.get("in_place")
+            else (Check.of("input-kept", not touched, "executed", f"the rewrite {said}"),)
         )
+        return Artifact(execute=partial(_execute, original, rewritten), files=(path,), checks=checks)
 
 
 def _execute(original: OnnxModel, rewritten: OnnxModel, frames: Frames) -> Frames:

@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from accelcheck.backend import Artifact
-from accelcheck.errors import BadInput, choose, unknown
 from accelcheck.models.base import Model
 from accelcheck.rtl.controls import controls
 from accelcheck.rtl.edges import edge_bundles, stream_of
@@ -20,14 +18,14 @@ from accelcheck.rtl.probes import look_inside
 from accelcheck.rtl.schema import DesignKeys, about
 from accelcheck.rtl.sources import gather
 from accelcheck.rtl.tensors import with_tensors
-from accelcheck.streams.graph import End, Link, Probe, Unit
+from accelcheck.streams.graph import End, Link, Probe, StreamGraph, Unit
 from accelcheck.streams.stitch import HW
-from accelcheck.targets import Target
-from accelcheck.userfiles import read_toml
+from accelcheck.support.errors import BadInput, choose, unknown
+from accelcheck.support.userfiles import read_toml
 
 
-def load_design(path: Path, model: Model | None, parameters: Parameters, target: Target | None) -> Artifact:
-    """`parameters` override those in the file."""
+def load_design(path: Path, model: Model | None, parameters: Parameters, clock_ns: float | None) -> StreamGraph:
+    """`parameters` override those in the file, and `clock_ns` stands in for a period that it leaves out."""
     path = path / "design.toml" if path.is_dir() else path
     keys = read_toml(path, DesignKeys)
     sources = gather(path, keys)
@@ -63,17 +61,13 @@ def load_design(path: Path, model: Model | None, parameters: Parameters, target:
         end = End(name, bundle.pins(), inside.parts.get(bundle.ports["data"].name))
         stream = stream_of(path, bundle, keys.streams[bundle.name], count)
         links.append(Link(bundle.name, stream, *((None, end) if bundle.is_input else (end, None))))
-    graph = replace(
+    return replace(
         files_of(path, keys, sources, netlist),
         units=(Unit(name, name, parameters, tuple(clocks), resets, ties, cycles=cycles, latency=latency),),
         links=tuple(with_tensors(path, links, keys.streams, model) if model else _bare(path, links, keys)),
         probes=_chosen(path, keys, inside.probes),
-        clock_ns=keys.clock_ns or (target.clock_ns if target else None),
+        clock_ns=keys.clock_ns or clock_ns,
         patience=keys.patience,
-    )
-    metrics = {"estimated_cycles_per_frame": cycles} if cycles else {}
-    return Artifact(
-        graph, evidence="simulated", metrics=metrics, details={"tables": {"Ports": _table(graph.units[0], graph.links)}}
     )
 
 
@@ -164,11 +158,12 @@ def _chosen(path: Path, keys: DesignKeys, probes: list[Probe]) -> tuple[Probe, .
     )
 
 
-def _table(unit: Unit, links: Iterable[Link]) -> list[list[str]]:
+def port_table(design: StreamGraph) -> list[list[str]]:
     """What was read from the RTL, so that a wrong guess is seen."""
+    unit = design.units[0]
     rows = [["port", "role"], *([name, "clock"] for name in unit.clocks)]
     rows += [[name, f"reset, active {'high' if high else 'low'}"] for name, high in unit.resets.items()]
-    for link in links:
+    for link in design.links:
         stream, pins = link.stream, link.outer_pins
         words = [f"{'output' if link.source else 'input'} of {stream.lanes} x {stream.dtype.name}"]
         words += [role for role in ("valid", "ready", "last", "keep") if getattr(pins, role)]

@@ -1,18 +1,18 @@
 """Runs Verilator's front end over a user's design."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from accelcheck import process, tools
-from accelcheck.errors import BadInput, ToolError, choose
-from accelcheck.progress import log
 from accelcheck.rtl.netlist import Netlist, source_name
 from accelcheck.rtl.schema import Placed, about
 from accelcheck.rtl.sources import Sources
 from accelcheck.sim import verilator
 from accelcheck.streams.wiring import literal
+from accelcheck.support import process, tools
+from accelcheck.support.errors import BadInput, CompilerFailure, choose
+from accelcheck.support.progress import log
 
 Parameters = Mapping[str, int | float | str]
 
@@ -21,23 +21,30 @@ def search_path(sources: Sources) -> list[Path]:
     return list(dict.fromkeys([*sources.include_folders, *sources.libraries, sources.folder]))
 
 
-def _run(sources: Sources, top: str | None, parameters: Parameters) -> Netlist:
+def read_netlist(arguments: Sequence[str | Path], cwd: Path) -> Netlist:
+    """`arguments` name the sources. Raises CompilerFailure if they do not compile."""
     with tempfile.TemporaryDirectory() as scratch:
-        command: list[str | Path] = [tools.find("verilator").path, *verilator.LANGUAGE, "--json-only", "--assert"]
-        # A design's own checks of its parameters are only warnings otherwise.
-        command += ["-Werror-USERERROR", "-Werror-USERFATAL", "--prefix", "tree", "--Mdir", scratch]
-        command += ["--top-module", top] if top else []
-        command += [f"-G{name}={literal(value)}" for name, value in parameters.items()]
-        command += [*verilator.defined(sources.defines), *(f"-I{each}" for each in search_path(sources))]
-        finished = process.run([*command, *sources.files], limit=verilator.BUILD_SECONDS, cwd=sources.folder)
-        if finished.status != 0:
-            if errors := verilator.first_errors(finished.output):
-                hint = "\nWrap the design in a module with plain ports." * ("port on top level" in errors)
-                raise Placed(f"the RTL does not compile:\n{errors}{hint}")
-            raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")
-        for line in (line for line in finished.output.splitlines() if line.startswith("%Warning-MODDUP")):
-            log.warning("%s; the first is used", line.partition(" ")[2])
-        return Netlist(Path(scratch, "tree.tree.json"), Path(scratch, "tree.tree.meta.json"), sources.folder)
+        command: list[str | Path] = [tools.find(tools.VERILATOR).path, *verilator.LANGUAGE, "--json-only"]
+        command += ["--prefix", "tree", "--Mdir", scratch, *arguments]
+        finished = process.run(command, limit=verilator.BUILD_SECONDS, cwd=cwd)
+        verilator.require_success(finished)
+        for line in finished.output.splitlines():
+            if line.startswith("%Warning-MODDUP"):
+                log.warning("%s; the first is used", line.partition(" ")[2])
+        return Netlist(Path(scratch, "tree.tree.json"), Path(scratch, "tree.tree.meta.json"), cwd)
+
+
+def _run(sources: Sources, top: str | None, parameters: Parameters) -> Netlist:
+    # A design's own checks of its parameters are only warnings otherwise.
+    arguments: list[str | Path] = ["--assert", "-Werror-USERERROR", "-Werror-USERFATAL"]
+    arguments += ["--top-module", top] if top else []
+    arguments += [f"-G{name}={literal(value)}" for name, value in parameters.items()]
+    arguments += [*verilator.defined(sources.defines), *(f"-I{each}" for each in search_path(sources))]
+    try:
+        return read_netlist([*arguments, *sources.files], sources.folder)
+    except CompilerFailure as error:
+        hint = "\nWrap the design in a module with plain ports." if "port on top level" in str(error) else ""
+        raise Placed(f"{error}{hint}") from None
 
 
 def _spelt(path: Path, netlist: Netlist, top: str | None, parameters: Parameters) -> tuple[str, Parameters]:

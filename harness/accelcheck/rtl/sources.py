@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accelcheck.errors import BadInput, unknown
 from accelcheck.rtl.schema import DesignKeys, Placed, about
-from accelcheck.userfiles import read_text
+from accelcheck.support.errors import BadInput, unknown
+from accelcheck.support.userfiles import read_text
 
 _LISTS = (".f", ".flist", ".vc", ".lst", ".list", ".txt")
 _HEADERS = (".vh", ".svh", ".h")

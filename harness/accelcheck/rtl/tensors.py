@@ -5,61 +5,29 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from accelcheck.errors import BadInput, choose
+from accelcheck.ir.graph import Graph, Tensor
 from accelcheck.models.base import Model
-from accelcheck.models.graph import Graph, Tensor
+from accelcheck.models.edges import first_integers, last_integers
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.rtl.schema import StreamKeys, about
 from accelcheck.streams.graph import Link, Stream
-
-
-def _after_quantizer(graph: Graph, name: str) -> list[str]:
-    """The first integers that come of a tensor."""
-    reached = {name}
-    for node in graph.nodes:
-        if any(each in reached and not graph.tensors[each].is_integer for each in node.inputs):
-            reached.update(each for each in node.outputs if each in graph.tensors)
-    return [_whole_quantizer(graph, each) for each in _integers(graph, reached)]
-
-
-def _whole_quantizer(graph: Graph, name: str) -> str:
-    """ONNX writes one quantizer as QuantizeLinear, perhaps Clip, and DequantizeLinear."""
-    while name in graph.producers and graph.producers[name].op in ("QuantizeLinear", "Clip"):
-        readers = graph.consumers(name)
-        if len(readers) != 1 or readers[0].op not in ("Clip", "DequantizeLinear"):
-            break
-        name = readers[0].outputs[0]
-    return name
-
-
-def _before_tail(graph: Graph, name: str) -> list[str]:
-    """The last integers that a tensor comes of."""
-    reached = {name}
-    for node in reversed(graph.nodes):
-        if any(each in reached and not graph.tensors[each].is_integer for each in node.outputs):
-            reached.update(each for each in node.inputs if each in graph.tensors)
-    return _integers(graph, reached)
-
-
-def _integers(graph: Graph, names: set[str]) -> list[str]:
-    return [name for name, tensor in graph.tensors.items() if name in names and tensor.is_integer]
+from accelcheck.support.errors import BadInput, choose
 
 
 def _assigned(path: Path, graph: Graph, tables: Mapping[str, StreamKeys], is_input: bool) -> dict[str, str]:
     """A stream takes the tensor that it names, else the model's port of its own name, else the next one left."""
-    ports, integers, side = (
-        (graph.inputs, _after_quantizer, "input") if is_input else (graph.outputs, _before_tail, "output")
-    )
+    ports, side = (graph.inputs, "input") if is_input else (graph.outputs, "output")
+    integers = first_integers if is_input else last_integers
     assigned = {}
     for name, keys in tables.items():
         if keys.tensor or name in ports:
             with about(path, "streams", name, "tensor"):
                 tensor = choose("tensor", keys.tensor or name, graph.tensors)
-                found = integers(graph, tensor) if tensor in ports else [tensor]
+                found = integers(graph, [tensor]) if tensor in ports else [tensor]
                 if len(found) != 1 or not graph.tensors[found[0]].is_integer:
                     raise BadInput(f"{graph.label(tensor)} is not quantized, and a stream carries integers")
                 assigned[name] = found[0]
-    everything = dict.fromkeys(each for port in ports for each in integers(graph, port))
+    everything = dict.fromkeys(each for port in ports for each in integers(graph, [port]))
     left = [each for each in everything if each not in assigned.values()]
     waiting = [name for name in tables if name not in assigned]
     with about(path, "streams"):

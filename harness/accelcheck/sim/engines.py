@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accelcheck import cache, process, tools
-from accelcheck.errors import CompilerFailure, ToolError
-from accelcheck.progress import log
+from accelcheck import cache
 from accelcheck.sim import verilator
 from accelcheck.streams.graph import StreamGraph
 from accelcheck.streams.stitch import HW
 from accelcheck.streams.wiring import literal
+from accelcheck.support import process, tools
+from accelcheck.support.errors import CompilerFailure, ToolError
+from accelcheck.support.progress import log
 
 ICARUS = "cocotb-icarus"
 # One function for a whole cycle runs 5% faster, but past this it takes the C++ compiler twice as long.
@@ -90,7 +91,7 @@ def build(design: Design, engine: str, *, waves: bool = False, coverage: bool = 
 def _icarus(design: Design, waves: bool) -> Program:
     from cocotb_tools.config import lib_entry
 
-    icarus = tools.find("icarus")
+    icarus = tools.find(tools.ICARUS)
 
     def make(folder: Path) -> None:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.process import Finished
 from accelcheck.sim.plan import Plan
 from accelcheck.sim.testbench import Testbench, Watch
 from accelcheck.streams.graph import Link
-from accelcheck.streams.pack import Words, words_for
+from accelcheck.streams.packing import Words, words_for
+from accelcheck.support.process import Finished
 
 Ending = Literal["finished", "hung", "late", "stopped"]
 """`stopped` is an end that the design brought about itself."""

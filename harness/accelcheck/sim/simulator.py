@@ -10,16 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from accelcheck import cache, process
-from accelcheck.errors import CompilerFailure, ToolError
-from accelcheck.progress import log
+from accelcheck import cache
 from accelcheck.sim import engines
 from accelcheck.sim.outcome import Outcome, memory_fault
 from accelcheck.sim.plan import Plan, full_rate
 from accelcheck.sim.testbench import Settings, Testbench
 from accelcheck.streams.graph import StreamGraph
-from accelcheck.streams.pack import Words, words_for
+from accelcheck.streams.packing import Words, words_for
 from accelcheck.streams.stitch import HW, TOP_FILE, stored
+from accelcheck.support import process
+from accelcheck.support.disk import refuse_full_disk
+from accelcheck.support.errors import CompilerFailure, ToolError
+from accelcheck.support.progress import log
 
 SILENT_SECONDS = {"native": 600.0, "cocotb": 600.0, engines.ICARUS: 60.0}
 """How long a simulator may take for 32,768 cycles, or Icarus for 64. A combinational loop never ends on Icarus."""
@@ -121,6 +123,7 @@ class Simulator:
             env=self.program.environment | {"COCOTB_RANDOM_SEED": str(plan.seed)},
             advanced=_Heartbeat(folder / "heartbeat.txt", plan.name),
         )
+        refuse_full_disk(folder)
         if fault := memory_fault(finished.output):
             raise CompilerFailure(fault)
         outcome = Outcome(self.testbench, plan, folder, finished)

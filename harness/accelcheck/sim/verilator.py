@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from accelcheck import cache as build_cache
-from accelcheck import process, tools
-from accelcheck.errors import CompilerFailure, MissingTool, ToolError
-from accelcheck.progress import log
 from accelcheck.streams.stitch import HW
+from accelcheck.support import process, tools
+from accelcheck.support.errors import CompilerFailure, MissingTool, ToolError
+from accelcheck.support.progress import log
 
 BUILD_SECONDS = 7200
 _QUIET = ("-Wno-fatal", "-Wno-lint", "-Wno-style", "--quiet")
@@ -92,7 +92,7 @@ class Toolchain:
 
 
 def toolchain() -> Toolchain:
-    return _toolchain(tools.find("verilator"))
+    return _toolchain(tools.find(tools.VERILATOR))
 
 
 @cache
@@ -146,11 +146,7 @@ def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Pat
     with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
         folder = Path(scratch)
         command = [chain.verilator.path, *LANGUAGE, *_OPTIONS, *flavour.options, "--Mdir", folder, *arguments]
-        finished = process.run(command, limit=BUILD_SECONDS, cwd=cwd)
-        if finished.status != 0:
-            if errors := first_errors(finished.output):
-                raise CompilerFailure(f"the RTL does not compile:\n{errors}")
-            raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")
+        require_success(process.run(command, limit=BUILD_SECONDS, cwd=cwd))
         main = _cocotb_main() if flavour.vpi else HW / "sim" / "main.cpp"
         shutil.copyfile(main, folder / "main.inc")
         parts = [
@@ -186,7 +182,11 @@ def defined(defines: Mapping[str, str]) -> list[str]:
     return [f"-D{name}={value}" if value else f"-D{name}" for name, value in defines.items()]
 
 
-def first_errors(output: str) -> str:
-    """Verilator's first few errors, each with its file and line. Empty if it stopped for another reason."""
-    errors = re.findall(r"^%Error(?:-\w+)?: (?!Exiting|Command Failed|Verilator )(.*)", output, re.MULTILINE)
-    return "\n".join(errors[:5])
+def require_success(finished: process.Finished) -> None:
+    """Blames the RTL only for errors that Verilator itself reports, and gives the first few with their lines."""
+    if finished.status == 0:
+        return
+    errors = re.findall(r"^%Error(?:-\w+)?: (?!Exiting|Command Failed|Verilator )(.*)", finished.output, re.MULTILINE)
+    if errors:
+        raise CompilerFailure("\n".join(["the RTL does not compile:", *errors[:5]]))
+    raise ToolError(f"verilator {finished.ending}:\n{finished.tail()}")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from accelcheck.checks.liveness import hang
-from accelcheck.checks.throughput import interval
+from accelcheck.results.throughput import interval
+from accelcheck.sim.liveness import hang
 from accelcheck.sim.outcome import Outcome
 from accelcheck.sim.plan import Plan, full_rate
 from accelcheck.sim.simulator import Simulator

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from accelcheck.golden import operators
-from accelcheck.golden.evaluate import evaluate
+from accelcheck.golden.evaluation import evaluate
 from accelcheck.golden.quantizers import STEP_OPS
-from accelcheck.golden.values import Array, real
-from accelcheck.models.graph import Graph
-from accelcheck.models.node import Node
+from accelcheck.ir.graph import Graph
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, real
 from accelcheck.stimulus.ranges import RELABELS, Box, is_pointwise
 
 # Evaluating this many elements costs little more than evaluating one.

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck.golden.evaluate import chunks, evaluate
+from accelcheck.golden.evaluation import chunks, evaluate
 from accelcheck.golden.quantizers import STEP_OPS
-from accelcheck.golden.values import Array
-from accelcheck.models.frames import Frames
+from accelcheck.ir.frames import Frames
+from accelcheck.ir.values import Array
 from accelcheck.stimulus.chains import channel_of_elements
 from accelcheck.stimulus.ranges import Box, Ranges
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from accelcheck.golden.values import Array
-from accelcheck.models.node import Node
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array
 from accelcheck.stimulus.chains import Chain, chains, thresholds, to_quantizer
 from accelcheck.stimulus.ranges import Box, Ranges
 from accelcheck.stimulus.sums import Sums, is_sum

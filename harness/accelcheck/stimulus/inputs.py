@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from accelcheck.datatypes import DataType
 from accelcheck.golden.quantizers import integer_span
-from accelcheck.golden.values import Array
-from accelcheck.models.frames import Frames, Port, random_values
-from accelcheck.models.graph import Graph
+from accelcheck.ir.datatypes import DataType
+from accelcheck.ir.frames import Frames, Port, random_values
+from accelcheck.ir.graph import Graph
+from accelcheck.ir.values import Array
 from accelcheck.stimulus.chains import Chain, first_reaching, to_quantizer
 from accelcheck.stimulus.directed import directed, in_turn, patterns
 from accelcheck.stimulus.ranges import Box, Ends, Ranges, port_span

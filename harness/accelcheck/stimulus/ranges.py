@@ -9,10 +9,10 @@ import numpy as np
 
 from accelcheck.golden import operators
 from accelcheck.golden.quantizers import STEP_OPS, integer_span
-from accelcheck.golden.values import Array, real
-from accelcheck.models.frames import Port
-from accelcheck.models.graph import Graph
-from accelcheck.models.node import Node
+from accelcheck.ir.frames import Port
+from accelcheck.ir.graph import Graph
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, real
 
 Ends = tuple[Array, Array]
 FARTHEST = 2.0**24

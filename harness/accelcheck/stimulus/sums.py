@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from accelcheck.golden.values import Array, Quantized
 from accelcheck.golden.windows import Axis, window_axes
-from accelcheck.models.graph import Graph
-from accelcheck.models.node import Node
+from accelcheck.ir.graph import Graph
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, Quantized
 from accelcheck.stimulus.chains import channel_of_elements, thresholds, to_quantizer
 from accelcheck.stimulus.ranges import Box, Ranges
 

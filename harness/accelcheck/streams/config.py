@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from accelcheck.errors import BadInput, unknown
 from accelcheck.streams.graph import StreamGraph
-from accelcheck.userfiles import read_json
+from accelcheck.support.errors import BadInput, unknown
+from accelcheck.support.userfiles import read_json
 
 ConfigSource = Mapping[str, Mapping[str, Any]] | str | Path
 MAX_DEPTH = 1 << 20

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelcheck.streams.graph import Link
-from accelcheck.streams.pack import Words, get_field, put_field
+from accelcheck.streams.packing import Words, get_field, put_field
 
 
 def bits_per_keep(link: Link) -> int:
@@ -31,17 +31,17 @@ def _fields(link: Link, beats: int) -> list[tuple[str, int, int, NDArray[np.uint
     return fields
 
 
-def width(link: Link) -> int:
+def payload_bits(link: Link) -> int:
     return link.stream.bits + link.outer_pins.keep_bits + bool(link.outer_pins.last)
 
 
-def mark(words: Words, link: Link) -> Words:
+def marked(words: Words, link: Link) -> Words:
     for _, offset, bits, values in _fields(link, len(words)):
         put_field(words, offset, bits, values)
     return words
 
 
-def first_wrong(words: Words, link: Link) -> tuple[int, str] | None:
+def first_misplaced(words: Words, link: Link) -> tuple[int, str] | None:
     """The first beat whose tlast or tkeep is out of place, and what is wrong with it."""
     found = []
     # Bytes that only pad a beat may be kept or not.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.errors import BadInput
-from accelcheck.models.graph import Graph
-from accelcheck.streams.graph import Link
-from accelcheck.streams.pack import in_stream_order, in_tensor_order
+from accelcheck.ir.graph import Graph
+from accelcheck.streams.graph import Link, StreamGraph
+from accelcheck.streams.packing import in_stream_order, in_tensor_order
+from accelcheck.support.errors import BadInput
 
 Sent = Mapping[str, NDArray[Any]]
 """By link name, a row of integers for each frame, in the order that the link carries them."""
@@ -18,6 +18,11 @@ Sent = Mapping[str, NDArray[Any]]
 def tensor_of(link: Link) -> str:
     assert link.stream.tensor is not None
     return link.stream.tensor
+
+
+def edge_tensors(design: StreamGraph) -> tuple[list[str], list[str]]:
+    """The model's tensors at which the design starts, and those at which it ends."""
+    return [tensor_of(link) for link in design.inputs], [tensor_of(link) for link in design.outputs]
 
 
 def _shifted(model: Graph, link: Link, codes: NDArray[Any], sign: int) -> NDArray[Any]:

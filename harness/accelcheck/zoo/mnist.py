@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from accelcheck.golden.values import Array
-from accelcheck.models.base import Frames
+from accelcheck.ir.frames import Frames
+from accelcheck.ir.values import Array
 from accelcheck.models.catalog import Bits
 from accelcheck.models.onnx_model import OnnxModel
 

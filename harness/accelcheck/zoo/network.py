@@ -8,12 +8,12 @@ import numpy as np
 import onnx
 
 from accelcheck.golden import operators
-from accelcheck.golden.values import Array, Value, real
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, Value, real
 from accelcheck.models.catalog import Bits
-from accelcheck.models.node import Node
+from accelcheck.models.writer import Writer
 
-OPSET, IR_VERSION = 13, 8
-_DOMAIN = "qonnx.custom_op.general"
+_OPSET = 13
 # Activations span this many standard deviations on each side before they clip.
 _DEVIATIONS = 2.0
 
@@ -30,27 +30,32 @@ class Signal:
         return self.sample.shape[1]
 
 
+class _CountingWriter(Writer):
+    """Numbers each operator's nodes apart, as exporters do: MatMul_0, MatMul_1."""
+
+    def node_name(self, op: str) -> str:
+        return f"{op}_{sum(node.op_type == op for node in self.nodes)}"
+
+
 class Network:
     def __init__(self, name: str, bits: Bits, frame_shape: tuple[int, ...], calibration_frames: int) -> None:
-        self.name, self.bits, self.frame_shape = name, bits, frame_shape
+        self.name, self.bits = name, bits
         self.rng = np.random.default_rng(zlib.crc32(name.encode()))
-        self.nodes: list[onnx.NodeProto] = []
-        self.initializers: list[onnx.TensorProto] = []
-        self.input = Signal("input", self.rng.random((calibration_frames, *frame_shape), np.float32))
+        self.writer = _CountingWriter()
+        samples = self.rng.random((calibration_frames, *frame_shape), np.float32)
+        self.input = Signal(self.writer.input("input", (1, *frame_shape)), samples)
 
     def constant(self, value: Any, dtype: type[np.generic] = np.float32) -> Signal:
-        signal = Signal(f"const_{len(self.initializers)}", np.asarray(value, dtype))
-        self.initializers.append(onnx.numpy_helper.from_array(real(signal.sample), signal.name))
-        return signal
+        array = np.asarray(value, dtype)
+        return Signal(self.writer.constant(array, dtype), array)
 
     def add(self, op: str, *inputs: Signal, **attributes: Any) -> Signal:
-        name = f"{op}_{sum(node.op_type == op for node in self.nodes)}"
-        names, output = tuple(each.name for each in inputs), f"{name}_out"
-        domain = None if onnx.defs.has(op) else _DOMAIN
-        self.nodes.append(onnx.helper.make_node(op, names, [output], name, domain=domain, **attributes))
-        node = Node(name, op, names, (output,), attributes, OPSET, self.nodes[-1])
+        names = tuple(each.name for each in inputs)
+        output = self.writer.node(op, *names, **attributes)
         if op == "Flatten":
-            node = Node(name, "View", names, (output,), {"shape": (len(real(inputs[0].sample)), -1)}, OPSET, node.proto)
+            op, attributes = "View", {"shape": (len(real(inputs[0].sample)), -1)}
+        written = self.writer.nodes[-1]
+        node = Node(written.name, op, names, (output,), attributes, _OPSET, written)
         return Signal(output, operators.apply(node, [each.sample for each in inputs])[0])
 
     def quantize(
@@ -90,10 +95,6 @@ class Network:
         return self.add("BatchNormalization", x, *map(self.constant, parameters))
 
     def finish(self, output: Signal) -> onnx.ModelProto:
-        def info(name: str, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
-            return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, *shape))
-
-        ports = [info("input", self.frame_shape)], [info(output.name, output.sample.shape[1:])]
-        graph = onnx.helper.make_graph(self.nodes, self.name, *ports, self.initializers)
-        opsets = [onnx.helper.make_opsetid("", OPSET), onnx.helper.make_opsetid(_DOMAIN, 1)]
-        return onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
+        proto = self.writer.model({output.name: (1, *output.sample.shape[1:])}, _OPSET)
+        proto.graph.name = self.name
+        return proto

@@ -1,16 +1,11 @@
 """All that can be checked of an existing build, on a bench."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from accelcheck.backend import Artifact
-from accelcheck.bench import Bench
-from accelcheck.build import Build
-from accelcheck.errors import BadInput, Unsupported
-from accelcheck.models.catalog import load
-from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.result import Check
-from accelcheck.run import Run
+from accelcheck import Artifact, BadInput, Bench, Build, Check, Run, Unsupported, load
+from accelcheck.models import OnnxModel
 from accelcheck_finn.existing.reports import read_reports
 from accelcheck_finn.existing.sources import LIST
 from accelcheck_finn.existing.stitched import stitched_graph
@@ -23,17 +18,22 @@ def check_build(bench: Bench, folder: str | Path, model: str | Path | None = Non
 
     `model` defaults to the build's own streamlined model. `request` is as for `Build.run`.
     """
-    reports = read_reports(folder := Path(folder))
-    bench.metrics |= reports.metrics
-    for check in reports.checks:
-        bench.record(check)
+    build = open_build(bench, Path(folder), model, request)
+    return build.run(**request) if build else None
+
+
+def open_build(bench: Bench, folder: Path, model: str | Path | None, request: Mapping[str, Any]) -> Build | None:
+    """Records the checks of the reports. Returns the stitched design, or None where it cannot be simulated."""
+    reports = read_reports(folder)
+    record = bench.logbook.open(bench.subject)
+    record.metrics |= reports.metrics
+    record.checks += reports.checks
     try:
-        build = _stitched(bench, folder, model, int(reports.metrics["estimated_cycles_per_frame"]))
+        return _stitched(bench, folder, model, int(reports.metrics["estimated_cycles_per_frame"]))
     except Unsupported as error:
         asked = "simulation" in bench.require or model or any(each is not None for each in request.values())
-        bench.record(Check("outputs", "failed" if asked else "skipped", "estimated", f"not simulated: {error}"))
+        record.put(Check("outputs", "failed" if asked else "skipped", "estimated", f"not simulated: {error}"))
         return None
-    return build.run(**request)
 
 
 def _stitched(bench: Bench, folder: Path, given: str | Path | None, cycles: int) -> Build:
@@ -41,7 +41,7 @@ def _stitched(bench: Bench, folder: Path, given: str | Path | None, cycles: int)
         raise Unsupported(f"the build has no {LIST}")
     if given is None and not (folder / STREAMLINED).is_file():
         raise Unsupported(f"the build has no {STREAMLINED} to check it against; give a MODEL")
-    bench.model = model = load(given or folder / STREAMLINED)
+    model = load(given or folder / STREAMLINED)
     if not isinstance(model, OnnxModel):
         raise BadInput(f"FINN builds ONNX models, and {model.name} is not one")
     work = bench.new_folder("build")

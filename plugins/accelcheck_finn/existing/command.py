@@ -6,7 +6,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from accelcheck.errors import BadInput, CompilerFailure
+from accelcheck import BadInput
 
 _REQUEST = ("inputs", "expect", "frames", "stall")
 
@@ -27,26 +27,23 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
 
 
 def _check(options: argparse.Namespace) -> int:
-    from accelcheck.bench import Bench
-    from accelcheck.cli.verdict import conclude
-    from accelcheck.outfiles import OutFolder
-    from accelcheck.progress import heartbeat
-    from accelcheck_finn.existing.check import check_build
+    from accelcheck import Bench
+    from accelcheck.cli import conclude, open_out_folder
+    from accelcheck.plugin import heartbeat
+    from accelcheck_finn.existing.check import open_build
 
     if options.out and options.out.resolve().is_relative_to(options.folder.resolve()):
         raise BadInput("--out must lie outside the build, whose reports have the same names as ours")
     files = {"inputs": options.inputs, "expected": options.expect}
-    out = OutFolder(options.out, {role: path for role, path in files.items() if path}) if options.out else None
-    bench, run = Bench(seed=options.seed, require=filter(None, [options.require])), None
-    try:
-        with heartbeat(lambda: bench.stopwatch.running):
-            run = check_build(bench, options.folder, options.model, **{key: getattr(options, key) for key in _REQUEST})
-    except CompilerFailure:
-        if bench.result().verdict != "failed":
-            raise
+    out = open_out_folder(options.out, {role: path for role, path in files.items() if path})
+    bench = Bench(seed=options.seed, require=filter(None, [options.require]))
+    request = {key: getattr(options, key) for key in _REQUEST}
+    with heartbeat(lambda: bench.logbook.stopwatch.running):
+        build = open_build(bench, options.folder, options.model, request)
+        run = build.run(**request) if build else None
     words = ["accelcheck", "finn-build", options.folder, *filter(None, [options.model])]
     words += [
         f"--{key}={value}" for key in (*_REQUEST, "seed", "require") if (value := getattr(options, key)) is not None
     ]
     result = bench.result(options.folder.resolve().name, shlex.join(map(str, words)))
-    return conclude(result, out, run.build if run else None, run)
+    return conclude(bench, result, out, build, run)

@@ -6,10 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 import pydantic
 
-from accelcheck.checks.throughput import throughput_check
-from accelcheck.errors import BadInput
-from accelcheck.result import Check
-from accelcheck.userfiles import in_words, read_json
+from accelcheck import BadInput, Check
+from accelcheck.plugin import in_words, read_json, throughput_check
 
 _Count = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 _T = TypeVar("_T")

@@ -4,8 +4,8 @@ import re
 import shutil
 from pathlib import Path, PurePosixPath
 
-from accelcheck.errors import Unsupported
-from accelcheck.userfiles import read_text
+from accelcheck import Unsupported
+from accelcheck.plugin import read_text
 from accelcheck_finn.library import reworded
 
 LIST = "stitched_ip/all_verilog_srcs.txt"

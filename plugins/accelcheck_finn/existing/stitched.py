@@ -7,13 +7,13 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from accelcheck.datatypes import DataType
-from accelcheck.errors import BadInput, Unsupported
-from accelcheck.models.graph import Graph, Tensor
-from accelcheck.streams.graph import End, Link, Pins, Stream, StreamGraph, Unit
+from accelcheck import BadInput, CompilerFailure, Unsupported
+from accelcheck.ir import DataType, Graph, Tensor
+from accelcheck.models import annotated_types
+from accelcheck.rtl import input_ports
+from accelcheck.streams import End, Link, Pins, Stream, StreamGraph, Unit
 from accelcheck_finn.cut import edges
 from accelcheck_finn.existing.sources import Sources
-from accelcheck_finn.layers import input_ports
 
 LAST_MODEL = "intermediate_models/step_create_stitched_ip.onnx"
 _TOP = "finn_design_wrapper"
@@ -41,10 +41,14 @@ def stitched_graph(build: Path, model: Graph, cycles: int, folder: Path) -> Stre
     sources = Sources(build, folder)
     if f"{_TOP}.v" not in sources.hdl:
         raise Unsupported(f"the stitched design has no {_TOP}.v")
-    others = [port for port in input_ports(sources.hdl[f"{_TOP}.v"]) if not port.startswith(_STREAMS)]
-    for port in (port for port in others if port.startswith(("s_axis_", "m_axi", "ap_clk2x"))):
+    try:
+        ports = input_ports([_TOP], list(sources.hdl.values()))[_TOP]
+    except CompilerFailure as error:
+        raise BadInput(str(error)) from None
+    others = [port for port in ports if not port.startswith(_STREAMS)]
+    if undriven := [port for port in others if port.startswith(("s_axis_", "m_axi", "ap_clk2x"))]:
         raise Unsupported(
-            f"the stitched design has a port {port}; only one stream in, one out and one clock are driven"
+            f"the stitched design has a port {undriven[0]}; only one stream in, one out and one clock are driven"
         )
     ties = dict.fromkeys(sorted(set(others) - {"ap_clk", "ap_rst_n"}), 0)
     first, last = edges(model)
@@ -68,15 +72,10 @@ def stitched_graph(build: Path, model: Graph, cycles: int, folder: Path) -> Stre
 def _stream(hardware: onnx.GraphProto, side: int, tensor: Tensor) -> Stream:
     """The design's input (side 0) or output (side 1), which must carry `tensor`."""
     info, node = (hardware.output[0], hardware.node[-1]) if side else (hardware.input[0], hardware.node[0])
-    notes = [
-        each
-        for note in hardware.quantization_annotation
-        if note.tensor_name == info.name
-        for each in note.quant_parameter_tensor_names
-    ]
-    kind = next((each.value for each in notes if each.key == "finn_datatype"), "FLOAT32")
-    if kind.startswith("FLOAT"):
-        raise Unsupported(f"the stitched design's stream {_STREAMS[side]} is {kind}, and only integers are simulated")
+    if (kind := annotated_types(hardware).get(info.name)) is None:
+        raise Unsupported(
+            f"the stitched design's stream {_STREAMS[side]} holds floats, and only integers are simulated"
+        )
     attributes: dict[str, Any] = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
     key = _LANES.get(node.op_type.rpartition("_")[0], (None, None))[side]
     if key not in attributes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from accelcheck.result import Check
+from accelcheck import Check
 from accelcheck_vela.stream.commands import Undecodable
 from accelcheck_vela.stream.operations import Wait
 from accelcheck_vela.stream.program import Program
@@ -25,8 +25,11 @@ def check_streams(graphs: Sequence[Sequence[Program]], expected_npu: str | None 
         for number, result in enumerate(results)
         for finding in result.findings
     ]
-    if len(findings) > _MOST_FINDINGS:
-        findings[_MOST_FINDINGS:] = [f"And {len(findings) - _MOST_FINDINGS} more, in the listing."]
+    if findings:
+        shown = findings[:_MOST_FINDINGS]
+        if len(findings) > _MOST_FINDINGS:
+            shown.append(f"And {len(findings) - _MOST_FINDINGS} more, in the listing.")
+        return Check("command-stream", "failed", "estimated", "\n".join(shown), findings=findings), listing
     count = sum(not isinstance(operation, Wait) for each in results for operation in each.operations)
     sound = f"no fault in the bounds, alignment, block dependencies, waits or data flow of {count:,} operations"
-    return Check.of("command-stream", not findings, "estimated", "\n".join(findings) or sound), listing
+    return Check("command-stream", "passed", "estimated", sound), listing

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from accelcheck_vela.stream.maps import FeatureMap
 from accelcheck_vela.stream.operations import Dma, Finding, Kernel, Npu, Operation
-from accelcheck_vela.stream.program import Buffer, Layer, Program
+from accelcheck_vela.stream.program import Buffer, Program, SourceOperator
 from accelcheck_vela.stream.spans import CONSTANTS, Span, first_meeting, region_name
 
 _NOBODY = 0
@@ -22,7 +22,7 @@ class _Writer:
     what: str
     spans: Sequence[Span] = ()
     operation: Kernel | Dma | None = None
-    layer: Layer | None = None
+    layer: SourceOperator | None = None
     constants_shift: int | None = None
     """For a copy of constants: added to an address, gives that of the original."""
     was_read: bool = False
@@ -46,7 +46,7 @@ class Trace:
 
     def __init__(self, npu: Npu, sizes: Mapping[int, int]) -> None:
         self.npu = npu
-        self.layers: Mapping[int, Layer] = {}
+        self.layers: Mapping[int, SourceOperator] = {}
         self.owners = {region: np.zeros(size, np.uint32) for region, size in sizes.items() if region != CONSTANTS}
         self.begun: set[int] = set()
         """The layers of which a kernel has run."""

@@ -7,7 +7,7 @@ from accelcheck_vela.stream.spans import Span
 
 
 @dataclass(frozen=True)
-class Layer:
+class SourceOperator:
     """An operator of the source model, or one of its inputs."""
 
     number: int
@@ -26,7 +26,7 @@ class Buffer:
 
     name: str
     span: Span
-    layer: Layer | None = None
+    layer: SourceOperator | None = None
     """What produced it, where that is known."""
     writers: frozenset[int] | None = None
     """The layers whose operations may write it."""
@@ -44,5 +44,5 @@ class Program:
     """Tensors from before the stream that something after it still needs."""
     from_cpu: tuple[Buffer, ...] = ()
     """What the CPU has written since the stream before this one, in order."""
-    layers: Mapping[int, Layer] = field(default_factory=dict)
+    layers: Mapping[int, SourceOperator] = field(default_factory=dict)
     """By the offset of an operation's command."""

@@ -11,7 +11,7 @@ from accelcheck_vela.stream.dataflow import Trace
 from accelcheck_vela.stream.decode import decode
 from accelcheck_vela.stream.hazards import check_block_dependencies, check_waits
 from accelcheck_vela.stream.operations import Dma, Finding, Kernel, Npu, Operation
-from accelcheck_vela.stream.program import Layer, Program
+from accelcheck_vela.stream.program import Program, SourceOperator
 from accelcheck_vela.stream.spans import CONSTANTS, SHRAM
 
 MAX_REGION_BYTES = 1 << 29
@@ -33,7 +33,7 @@ class Verified:
             return f"{place} for {layer.label}"
         return place
 
-    def _served_by(self, dma: Dma) -> Layer | None:
+    def _served_by(self, dma: Dma) -> SourceOperator | None:
         """Vela ties no layer to a transfer of constants, so this finds the kernel that uses them, or else the next."""
         start = bisect_left(self.operations, dma.offset, key=lambda each: each.offset)
         kernels = [each for each in self.operations[start : start + _LOOK_AHEAD] if isinstance(each, Kernel)]

@@ -1,1 +1,1 @@
-"""TFLite models: reading, writing, and running them in LiteRT."""
+"""Writes TFLite models: single operators, random networks and the built-in ones."""

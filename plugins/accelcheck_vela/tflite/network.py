@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck_vela.tflite.runtime import schema
+from accelcheck_tflite.runtime import schema
 from accelcheck_vela.tflite.writer import Writer
 
 _RANGE = 4.0

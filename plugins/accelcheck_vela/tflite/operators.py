@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.errors import Unsupported
-from accelcheck.models.base import Model
-from accelcheck.operators.description import Operator, Window
-from accelcheck.operators.model import OperatorModel
-from accelcheck.operators.numbers import Constant, Numbers, Quantization
-from accelcheck_vela.tflite.model import TfliteModel
-from accelcheck_vela.tflite.runtime import schema
+from accelcheck import Unsupported
+from accelcheck.models import Model
+from accelcheck.operators import Constant, Numbers, Operator, OperatorModel, Quantization, Window
+from accelcheck_tflite.model import TfliteModel
+from accelcheck_tflite.runtime import schema
 from accelcheck_vela.tflite.writer import Writer
 
 _BINARY = {"add": "ADD", "sub": "SUB", "mul": "MUL", "max": "MAXIMUM", "min": "MINIMUM"}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from accelcheck_vela.tflite.runtime import schema
+from accelcheck_tflite.runtime import schema
 
 _LAST_OLD_CODE = 127
 

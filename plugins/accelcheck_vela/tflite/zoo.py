@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from functools import partial
 
-from accelcheck_vela.tflite.model import TfliteModel
+from accelcheck_tflite.model import TfliteModel
 from accelcheck_vela.tflite.network import Map, Network
 
 _MOST_ELEMENTS = 150_000

@@ -1,1 +1,0 @@
-"""Turns measurements into checks, in words that name the cause."""

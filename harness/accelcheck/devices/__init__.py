@@ -1,0 +1,1 @@
+"""The devices that the short forms of an Artifact stand for."""

@@ -1,0 +1,73 @@
+"""Runs a graph, or a part of one, over many frames."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from accelcheck.golden import operators
+from accelcheck.ir.graph import Graph
+from accelcheck.ir.values import Array, Quantized, Value, code_type, real
+from accelcheck.support.errors import BadInput
+
+# Tensors of about this many elements stay in the processor's cache, and bound the memory for any number of frames.
+_CHUNK_ELEMENTS = 1 << 19
+
+
+def chunks(graph: Graph, count: int, keeps_all: bool = False) -> Iterator[slice]:
+    """`keeps_all` is for a caller that holds every tensor of a chunk at once."""
+    sizes = [math.prod(tensor.frame_shape) for tensor in graph.tensors.values()]
+    size = max(1, _CHUNK_ELEMENTS // max(1, *sizes, keeps_all * sum(sizes) // 8)) if graph.rowwise else 1
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def fed(graph: Graph, name: str, frames: Array, as_codes: bool) -> Value:
+    """Frames of one tensor, as the graph's nodes take them."""
+    tensor = graph.tensors[name]
+    frames = frames.reshape((-1, *tensor.frame_shape) if graph.rowwise else tensor.shape)
+    if tensor.quantized is None:
+        return frames.astype(tensor.dtype, copy=False)
+    codes = frames if as_codes else np.rint(frames / tensor.quantized.scale)
+    # A faulty device can give codes outside the tensor's range; they must not be rounded into it.
+    peak = max(tensor.quantized.peak, int(np.abs(codes).max()))
+    return Quantized(codes.astype(code_type(peak)), tensor.quantized.scale, -peak, peak, tensor.quantized.zero_point)
+
+
+def evaluate(
+    graph: Graph,
+    feeds: Mapping[str, Array],
+    wanted: Sequence[str],
+    codes: Collection[str] = (),
+    fed_codes: Collection[str] | None = None,
+) -> dict[str, Array]:
+    """Frames of the `wanted` tensors. Those named in `codes`, fed or wanted, are exchanged as their integers.
+
+    `fed_codes` names the fed ones apart, for a tensor that goes in one way and comes out the other.
+    """
+    fed_codes = codes if fed_codes is None else fed_codes
+    nodes = graph.between(feeds, wanted)
+    count = len(next(iter(feeds.values())))
+    last_use = {name: node for node in nodes for name in node.inputs if name in graph.tensors and name not in wanted}
+    tensors = {name: graph.tensors[name] for name in wanted}
+    results = {
+        name: np.empty((count, *tensor.frame_shape), tensor.code_dtype if name in codes else tensor.dtype)
+        for name, tensor in tensors.items()
+    }
+    with np.errstate(all="ignore"):
+        for chunk in chunks(graph, count):
+            values = {name: fed(graph, name, frames[chunk], name in fed_codes) for name, frames in feeds.items()}
+            for node in nodes:
+                inputs = [values.get(name, graph.constants.get(name)) for name in node.inputs]
+                try:
+                    values.update(zip(node.outputs, operators.apply(node, inputs), strict=True))
+                except (ValueError, IndexError) as error:
+                    raise BadInput(f"{node} cannot take these frames ({error}); give inputs that suit it") from None
+                for name in node.inputs:
+                    if last_use.get(name) is node:
+                        values.pop(name, None)
+            for name, tensor in tensors.items():
+                value = values.get(name, graph.constants.get(name))
+                assert value is not None
+                array = value.codes if name in codes and isinstance(value, Quantized) else real(value)
+                results[name][chunk] = array.reshape(-1, *tensor.frame_shape)
+    return results

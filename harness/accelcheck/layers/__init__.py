@@ -1,1 +1,0 @@
-"""A design's layers, each judged by itself."""
