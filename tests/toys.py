@@ -25,7 +25,8 @@ def test_model(accel, model):
     "The toy <b>computes</b> what it should."
     accel.compile(model).run(frames=8).assert_passed()
 """
-FAILING_CHECKS = ("liveness", "protocol", "resources", "throughput", "offload")
+FAILING_CHECKS = ("liveness", "protocol", "layers", "command-stream", "a backend's own")
+FAILING_CHECKS += ("resources", "throughput", "timing", "offload")
 
 
 def plant(**faults):
@@ -60,10 +61,12 @@ class Toy(Backend):
         planted = json.loads(Path("faults.json").read_text()) if Path("faults.json").exists() else {}
         fault = planted.get(job.model.name)
         self.stop(fault)
+        # "wrong protocol" is a wrong output beside a failed check.
+        is_wrong, failing = str(fault).startswith("wrong"), str(fault).removeprefix("wrong ")
 
         def execute(frames):
             outputs = frames["x"] * job.model.factor
-            outputs[1:2, 2] += fault == "wrong"
+            outputs[1:2, 2] += is_wrong
             return {"y": outputs}
 
         cycles = {"slow": 150, "fast": 80, "nearly": 101}.get(fault, 100) // job.options.get("lanes", 1)
@@ -80,14 +83,17 @@ class Toy(Backend):
                 "blocked": 1 - node["measured_cycles"] / cycles,
             }
         details = {"nodes": nodes, "fifos": [{"name": "First_fifo", "depth": 8, "peak": 5, "bits": 64}]}
-        if fault == "wrong":
-            details |= {"mismatches": [[1, 2]], "output_elements": 4}
         metrics = {"estimated_cycles_per_frame": 100, "measured_cycles_per_frame": np.float32(cycles), "fifo_bits": 64}
+        if fault == "unmeasured":
+            del metrics["measured_cycles_per_frame"]
+        checks = (Check(failing, "failed", "executed", f"planted in {second}"),) if failing in FAILING_CHECKS else ()
+        if fault == "two findings":
+            checks = (Check("protocol", "failed", "executed", "first\nsecond", findings=["first", "second"]),)
         (job.folder / "toy.bin").write_text(job.model.name)
         return Artifact(
             execute=None if fault == "estimate only" else execute,
             files=(job.folder / "toy.bin",),
-            checks=(Check(fault, "failed", "executed", f"planted in {second}"),) if fault in FAILING_CHECKS else (),
+            checks=checks,
             metrics=metrics | {"estimated_lut": lut},
             details=details,
         )

@@ -87,3 +87,22 @@ def test_a_bad_cap_is_refused(monkeypatch):
     monkeypatch.setenv("ACCELCHECK_CACHE_GB", "10GB")
     with pytest.raises(BadInput, match="ACCELCHECK_CACHE_GB"):
         filled("key")
+
+
+def test_damage_deep_in_a_large_file_is_noticed():
+    def make(folder):
+        (folder / "file").write_bytes(bytes(40 << 20))
+
+    with (cache.entry("things", "large", make) / "file").open("r+b") as file:
+        file.seek(30 << 20)
+        file.write(b"!")
+    assert not any((cache.entry("things", "large", make) / "file").read_bytes()[30 << 20 :][:10])
+
+
+def test_a_program_that_lost_its_run_bit_is_made_again():
+    def make(folder):
+        (folder / "program").write_text("#!/bin/sh\necho ran")
+        (folder / "program").chmod(0o755)
+
+    (cache.entry("things", "program", make) / "program").chmod(0o644)
+    assert subprocess.check_output([cache.entry("things", "program", make) / "program"]) == b"ran\n"

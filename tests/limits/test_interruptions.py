@@ -133,5 +133,5 @@ def test_a_disk_that_fills_under_out_leaves_no_verdict_old_or_new(verify, monkey
     assert verify("--out", "out")[0] == 0
     monkeypatch.setattr("numpy.save", lambda *_: Path("/dev/full").write_bytes(b"0"))
     status, output = verify("--out", "out")
-    assert (status, "No space left on device" in output) == (3, True)
+    assert (status, "unable to write to out/inputs.npy: No space left on device" in output) == (3, True)
     assert not Path("out/result.json").exists()

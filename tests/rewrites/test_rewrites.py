@@ -1,3 +1,6 @@
+import sys
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -149,3 +152,22 @@ def test_a_wrong_rewrite_is_one_failed_case(project):  # noqa: F811
     result = project.runpytest()
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["Again: pytest*test_swap?scale=-2.0?*"])
+
+
+def test_a_package_runs_in_the_python_that_its_variable_names(tmp_path, monkeypatch):
+    """That Python has onnx and onnxruntime, and like any other environment no accelcheck."""
+    pytest.importorskip("onnxruntime")
+    from accelcheck_runtimes import optimizer
+
+    python = tmp_path / "python"
+    site = Path(onnx.__file__).parents[1]
+    python.write_text(f'#!/bin/sh\nPYTHONPATH={site} exec {sys.executable} -S "$@"')
+    python.chmod(0o755)
+    runtime = Package("onnxruntime")
+    monkeypatch.setenv("ACCELCHECK_ONNXRUNTIME_PYTHON", str(python))
+    with pytest.raises(BadInput, match="No module named 'accelcheck_runtimes'"):
+        Rewriter()(pooled(2), runtime("accelcheck_runtimes.optimizer.optimize"))
+    Rewriter()(chain((1, 4), "Identity", "Relu"), runtime(f"{optimizer.__file__}:optimize")).assert_kept(ops=["Relu"])
+    monkeypatch.setenv("ACCELCHECK_ONNXRUNTIME_PYTHON", str(tmp_path / "absent"))
+    with pytest.raises(MissingTool, match="absent"):
+        Rewriter()(pooled(2), runtime(f"{optimizer.__file__}:optimize"))

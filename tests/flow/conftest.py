@@ -1,0 +1,1 @@
+from projects import project, verify  # noqa: F401
