@@ -207,3 +207,17 @@ def test_missing_frames_fail_and_follow_from_what_stopped_the_device():
     wrong_too = emulated(keep=4, error=1, checks=[Check("liveness", "failed", "modelled", "hung")])
     wrong_too.assert_fails("liveness")
     assert [check.name for check in wrong_too.bench.logbook.faults] == ["outputs"]
+
+
+def test_a_failure_that_a_device_reports_of_its_own_outputs_stands():
+    emulated(checks=[Check("outputs", "failed", "modelled", "parity error")]).assert_fails("outputs", match="parity")
+
+
+def test_a_wrong_output_stands_though_its_diagnosis_breaks():
+    def explain(frames):
+        raise accelcheck.MissingTool("the debugger is not installed")
+
+    build = compiled(lambda job: Artifact(execute=lambda frames: job.model.evaluate(zeroed(frames)), explain=explain))
+    with pytest.raises(accelcheck.MissingTool):
+        build.run()
+    build.bench.assert_fails("outputs")

@@ -198,3 +198,10 @@ def test_a_dropped_option_is_in_the_summary(case):
     dropped = [f"Dropped 1x the option {name}, which toy does not know" for name in ("target_fps", "fifo_sizing")]
     run.stdout.fnmatch_lines(dropped)
     run.stdout.no_fnmatch_line("*option lanes*")
+
+
+def test_a_users_file_that_is_refused_after_a_built_in_model_is_no_skip(case):
+    hook = "def accelcheck_load_model(path): raise accelcheck.Unsupported('no such operator')"
+    conftest = Path("conftest.py")
+    conftest.write_text(f"{conftest.read_text()}\n{hook}")
+    case("accel.compile('triple')\naccel.compile('mine.onnx')").assert_outcomes(failed=1)

@@ -1,6 +1,7 @@
 """A disk that really fills: a small file system, mounted where only the command sees it."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -41,3 +42,9 @@ def test_the_cache(on_small_disk, tmp_path):
 @pytest.mark.parametrize("kilobytes", [16, 200])
 def test_the_out_folder(on_small_disk, tmp_path, kilobytes):
     assert_named(on_small_disk(kilobytes, "--out", tmp_path / "out"), tmp_path / "out")
+
+
+def test_a_file_system_that_never_reports_free_space_is_not_taken_for_full(cli, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    assert cli(*VERIFY[3:], "--frames", 2, "--stall", 0)[0] == 0

@@ -64,8 +64,9 @@ class Bench(BenchSettings):
         **options: Any,
     ) -> Build:
         """As `compile`, for another target and backend than the bench's own."""
+        record = self.logbook.open(subject_of(target, backend, None))
         model = model if isinstance(model, Model) else load(model)
-        record = self.logbook.open(subject_of(target, backend, model))
+        record.subject = subject_of(target, backend, model)
         if fifo_sizing is not None:
             fifo_sizing = choose("FIFO sizing method", fifo_sizing, registry.SIZING_METHODS)
         settings = read_config(config)
@@ -113,8 +114,9 @@ class Bench(BenchSettings):
 
     def rtl(self, design: str | Path, model: Model | str | Path | None = None, **parameters: int | str) -> Build:
         """Your own RTL, described by a design.toml. `parameters` override those in the file."""
+        record = self.logbook.open(subject_of(self.target, None, None))
         model = load(model) if isinstance(model, str | Path) else model
-        record = self.logbook.open(subject_of(self.target, None, model))
+        record.subject = subject_of(self.target, None, model)
         with self.working_on(record), self.logbook.stopwatch.stage("compile"):
             graph = load_design(Path(design), model, parameters, self.target.clock_ns if self.target else None)
         metrics = {"estimated_cycles_per_frame": graph.cycles} if graph.cycles else {}

@@ -39,12 +39,17 @@ class Judge:
         judge_rate = self._judge_rate(observation)
         if judge_rate:
             record.put(judge_rate(DEFAULT_SHARE))
-        with stopwatch.stage("compare"):
-            comparison = None if outputs is None else self._compare(device, observation, outputs)
-            verdict = self._outputs_check(observation, comparison)
-        record.put(verdict)
         self._add(observation)
-        findings = device.examine(Judgement(verdict, comparison, reference.coverage))
+        with stopwatch.stage("compare"):
+            comparison = None if outputs is None else self._compare(observation, outputs)
+            # Recorded first, so that the failure stands even if its diagnosis breaks.
+            verdict = self._outputs_check(observation, comparison)
+            if verdict.failed or "outputs" not in record.by_name:
+                record.put(verdict)
+            if comparison and comparison.first_failure:
+                verdict = replace(verdict, message=self._diagnosis(device, comparison, comparison.first_failure[0]))
+                record.put(verdict)
+        findings = device.examine(Judgement(record.by_name["outputs"], comparison, reference.coverage))
         self._add(findings)
         if judge_rate:
             judge_rate = _with_own_verdict(judge_rate, observation, findings)
@@ -81,7 +86,7 @@ class Judge:
         metrics = self.build_record.metrics | {"measured_cycles_per_frame": cycles}
         return partial(throughput_check, metrics, evidence=evidence, why_slow=observation.why_slow)
 
-    def _compare(self, device: Device, observation: Observation, outputs: Frames) -> Comparison:
+    def _compare(self, observation: Observation, outputs: Frames) -> Comparison:
         comparison = self.reference.compare(observation, outputs)
         counts = comparison.counts
         self.record.metrics |= {
@@ -89,9 +94,7 @@ class Judge:
             "borderline_frames": counts["borderline"],
             "undecided_frames": counts["undecided"],
         }
-        if wrong := comparison.first_failure:
-            if self.reference.is_golden and (found := device.first_wrong_layer(wrong[0])):
-                comparison.first["wrong"] = found
+        if comparison.first_failure:
             are_integers = all(array.dtype.kind != "f" for array in outputs.values())
             # Of floats that a device computed itself, nearly all differ a little.
             if are_integers or observation.integers or self.reference.model is None:
@@ -107,7 +110,7 @@ class Judge:
     def _outputs_check(self, observation: Observation, comparison: Comparison | None) -> Check:
         inputs, evidence = self.reference.inputs, observation.evidence
         if comparison and comparison.failed:
-            return Check("outputs", "failed", evidence, f"{comparison} {self._explanation(comparison)}".strip())
+            return Check("outputs", "failed", evidence, str(comparison))
         count, total = comparison.frames if comparison else 0, frame_count(inputs)
         if observation.stopped_by and count < total:
             message = f"only {count} of {total} frames came out"
@@ -119,11 +122,14 @@ class Judge:
             return Check("outputs", "failed", evidence, f"{reason} would pass too. Give inputs that make them vary.")
         return Check("outputs", "passed", evidence, str(comparison))
 
-    def _explanation(self, comparison: Comparison) -> str:
-        if self.explain is None or comparison.first_failure is None:
-            return ""
-        frame = comparison.first_failure[0]
-        return self.explain({name: array[frame : frame + 1].copy() for name, array in self.reference.inputs.items()})
+    def _diagnosis(self, device: Device, comparison: Comparison, frame: int) -> str:
+        if self.reference.is_golden and (found := device.first_wrong_layer(frame)):
+            comparison.first["wrong"] = found
+            frame = found[0]
+        if self.explain is None:
+            return str(comparison)
+        wrong = {name: array[frame : frame + 1].copy() for name, array in self.reference.inputs.items()}
+        return f"{comparison} {self.explain(wrong)}".strip()
 
     def _report_coverage(self) -> None:
         coverage = self.reference.coverage

@@ -114,8 +114,9 @@ def pytest_runtest_makereport(
     if report.when != "call" or state is None or item.config.getoption("runxfail"):
         return report
     logbook, path = state.bench.logbook, _path(item)
+    if not (entries := item.config.stash.get(_FILES, {}).get(path, ())):
+        return report
     versions = state.bench.result().details.get("versions", {})
-    entries = item.config.stash.get(_FILES, {}).get(path, ())
     backends = {state.bench.subject.backend, *(record.subject.backend for record in logbook.records)} - {NO_BACKEND}
     covering = {
         name: [each for each in entries if each.covers(item, name, versions.get(name, ""))] for name in sorted(backends)

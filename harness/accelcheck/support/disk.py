@@ -19,15 +19,29 @@ class DiskFull(ToolError):
         super().__init__(f"unable to write to {path}: {cause}")
 
 
+def _nearest_folder(path: Path) -> Path:
+    return next(each for each in (path, *path.absolute().parents) if each.is_dir())
+
+
 def _free_bytes(path: Path) -> int:
-    return shutil.disk_usage(next(each for each in (path, *path.absolute().parents) if each.exists())).free
+    return shutil.disk_usage(_nearest_folder(path)).free
 
 
 def refuse_full_disk(*paths: Path) -> None:
     """For after a program that may have cut its files short without a word."""
     for path in paths:
-        if _free_bytes(path) < _FEWEST_FREE_BYTES:
+        # Some file systems report no free space at all times, so only a write settles it.
+        if _free_bytes(path) < _FEWEST_FREE_BYTES and not _takes_more(path):
             raise DiskFull(path)
+
+
+def _takes_more(path: Path) -> bool:
+    try:
+        with tempfile.TemporaryFile(dir=_nearest_folder(path)) as file:
+            file.write(bytes(_FEWEST_FREE_BYTES))
+    except OSError as error:
+        return error.errno not in (errno.ENOSPC, errno.EDQUOT)
+    return True
 
 
 @contextmanager
