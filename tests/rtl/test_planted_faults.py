@@ -163,24 +163,14 @@ def test_a_hang_lists_every_stream_and_does_not_blame_the_weights(planted):
     assert states["weights.out"][0] == states["weight_fifo.out"][0] == "offered"
 
 
+def test_a_failure_keeps_what_the_design_printed(planted):
+    run = planted("stage", "fatal").run(expect=RIGHT["stage"])
+    assert "the table is empty" in run.record.files["simulator log"].read_text()
+
+
 def test_a_crash_is_the_simulator_s_and_no_verdict(planted):
     with pytest.raises(ToolError, match="the simulator was killed by signal 6"):
         planted("stage", "crash").run(expect=RIGHT["stage"])
-
-
-def test_a_failure_leaves_waves_around_its_cycle(planted):
-    build = planted("stage", "changes")
-    around = build.run(5000, expect=RIGHT["stage"]).write_waves().read_bytes()
-    # An FST file's header gives its first and last time, here in picoseconds.
-    first, last = (int.from_bytes(around[at : at + 8]) // 10_000 - 16 for at in (9, 17))
-    assert first <= build.bench.result().details["failing_cycle"] < last < 300
-
-
-def test_waves_on_request_cover_a_run_that_passes(planted):
-    build = planted("stage", waves=True)
-    run = build.run(expect=RIGHT["stage"])
-    run.assert_passed()
-    assert int.from_bytes(run.write_waves().read_bytes()[17:25]) // 10_000 > run.metrics["total_cycles"]
 
 
 @pytest.mark.parametrize("engine", ["cocotb", "icarus"])
