@@ -23,6 +23,7 @@ def test_the_arrays_are_the_given_frames_in_order(verify):
     assert inputs.tolist() == frames.tolist()
     assert expected.tolist() == (2 * frames).tolist()
     assert np.argwhere(outputs != expected).tolist() == [[1, 2]]
+    assert Path("a b/é/toy.bin").read_text() == "double-w2a2"
     result = read("a b/é/result.json")
     head = {"format": 1, "verdict": "failed", "evidence": "executed", "target": "desk", "backend": "toy"}
     assert result.items() >= head.items()
@@ -35,6 +36,8 @@ def test_stale_files_go_and_the_users_stay(verify):
     plant(double_w2a2="crash")
     verify("--out", "out")
     assert listing() == ["notes.txt", "result.json"]
+    assert Path("out/notes.txt").read_text() == "mine"
+    assert (read("out/result.json")["verdict"], read("out/result.json")["files"]) == ("failed", {})
 
 
 @pytest.mark.parametrize("name", ["result.json", "inputs.npy", "outputs.npy", "toy.bin"])
@@ -62,7 +65,7 @@ def test_files_given_to_the_run_stay_as_they_are(verify):
     plant(double_w2a2="crash")
     assert verify("--inputs", "inputs.npy", "--expect", "expected.npy", "--out", ".")[0] == 1
     assert Path("inputs.npy").read_bytes() == before
-    assert Path("expected.npy").exists()
+    assert np.load("expected.npy").tolist() == [[2] * 4] * 2
 
 
 def test_a_given_file_in_the_place_of_another_is_refused(verify):

@@ -1,12 +1,15 @@
 """Folding files are honoured or refused by name, and a build's own config gives the same RTL again."""
 
 import json
+import subprocess
 
 import pytest
 
 import accelcheck
-from accelcheck import BadInput
+from accelcheck import BadInput, Bench
+from accelcheck.support import tools
 from dataflow_models import Sketch, compiled, depths
+from projects import read
 
 TFC = accelcheck.load("tfc-w2a2")
 
@@ -28,6 +31,22 @@ def test_final_hw_config_replays_with_no_target_and_no_sizing(cli, tmp_path):
     assert (second / "final_hw_config.json").read_text() == (first / "final_hw_config.json").read_text()
     sized = ["fifo_sizing" in json.loads((out / "result.json").read_text())["details"] for out in (first, second)]
     assert sized == [True, False]
+
+
+def test_the_out_folders_rtl_stands_alone_and_its_reports_are_the_runs(cli, tmp_path):
+    case = ["tfc-w2a2", "--target", "pynq", "--frames", 4, "--stall", 0, "--target-fps", 10_000]
+    assert cli("verify", *case, "--out", tmp_path / "out")[0] == 0
+    out = (tmp_path / "out").rename(tmp_path / "moved")
+    lint = [tools.find(tools.VERILATOR).path, "--lint-only", "-Wno-fatal", "--top-module", "accel_top", "-f", "files.f"]
+    subprocess.run(lint, cwd=out / "rtl", check=True)
+    assert files(out / "rtl") == files(Bench("pynq").compile("tfc-w2a2", target_fps=10_000).rtl)
+    metrics = read(out / "result.json")["metrics"]
+    estimate, measured = (read(out / f"report/{each}_performance.json") for each in ("estimate_network", "rtlsim"))
+    assert estimate["max_cycles"] == metrics["estimated_cycles_per_frame"]
+    assert estimate["max_cycles"] == estimate["layers"][estimate["max_cycles_node_name"]]["cycles"]
+    assert [measured[key] for key in ("N", "cycles", "latency_cycles", "interval_cycles")] == [
+        metrics[name] for name in ("frames", "total_cycles", "latency_cycles", "measured_cycles_per_frame")
+    ]
 
 
 @pytest.mark.parametrize("model", ["resnet-w1a1", "mobilenet-w3a2"])

@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -42,6 +43,8 @@ def test_a_lost_report_fails_the_run(pytester, run):
     assert result.ret == 1
     result.stdout.fnmatch_lines(["*::test_last was collected, but no worker reported its end"])
     result.assert_outcomes(passed=1, failed=1)
+    cases = ElementTree.parse("junit.xml").iter("testcase")
+    assert [case.get("name") for case in cases if case.find("error") is not None][-1:] == ["test_last"]
 
 
 def test_another_projects_run_is_left_alone(pytester, run):
@@ -141,8 +144,9 @@ def test_files_of_a_remote_worker_reach_the_controller(lab, pytester, run, monke
     assert (passed["files"], failed["files"]) == ({"waves": "waves True"}, {"waves": "waves False"})
     assert failed["host"] == "attic"
     assert failed["files_left"]["huge"].startswith(f"attic:{host.folder}")
+    assert Path(failed["files_left"]["huge"].removeprefix("attic:")).stat().st_size == 65 << 20
     waves = Path(failed["paths"]["waves"])
-    assert waves.exists()
+    assert waves.read_text() == "waves False"
     assert not waves.is_relative_to(host.folder)
     assert not Path(passed["paths"]["waves"]).exists()
     result.stdout.fnmatch_lines([f"Waves: {waves}*"])

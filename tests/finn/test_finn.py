@@ -11,6 +11,7 @@ from accelcheck.zoo.mnist import digits
 from accelcheck.zoo.network import Network
 from accelcheck_finn import specimens
 from accelcheck_finn.cut import cut, edges
+from projects import read
 
 FIXED = {"Defaults": {"depth": 2}}
 
@@ -34,6 +35,19 @@ def test_tfc_2w2a_is_too_slow_with_fifos_of_two(finn, corpus):
     run.assert_matches_golden()
     with pytest.raises(CheckFailed, match=r"throughput: .* against an estimate of 7,168"):
         run.assert_throughput()
+
+
+def test_the_out_folder_has_the_model_of_each_stage(finn, cli, tmp_path):
+    onnx.save(specimens.two_layers("w2a2").proto, tmp_path / "net.onnx")
+    case = ("--target", "pynq", "--backend", "finn", "--frames", 2, "--stall", 0)
+    status, text = cli("verify", tmp_path / "net.onnx", *case, "--out", out := tmp_path / "out")
+    assert status == 0, text
+    stages = read(out / "result.json")["details"]["stages"]
+    first, *_, last = (onnx.load(out / f"stages/{name}.onnx").graph.node for name in stages)
+    assert [node.op_type for node in first].count("MatMul") == 2
+    config = read(out / "final_hw_config.json")
+    built = {node.name: onnx.helper.get_node_attr_value(node, "SIMD") for node in last if node.op_type == "MVAU_rtl"}
+    assert built == {name: config[name]["SIMD"] for name in ("MVAU_rtl_0", "MVAU_rtl_1")}
 
 
 def test_links_name_only_tensors_that_they_carry(finn):

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 from accelcheck import BadInput, Bench, CheckFailed, MissingTool, Unsupported
@@ -47,6 +48,19 @@ def test_an_overflow_is_pinned_to_its_layer(bench):
 def test_enough_precision_passes_and_a_target_can_set_it(bench):
     wide = bench.target.model_copy(update={"settings": {"hls4ml": {"precision": "fixed<48, 16>"}}})
     Bench(wide, "hls4ml").compile(OnnxModel("wide-sum", wide_sum), granularity="model").run(50).assert_matches_golden()
+
+
+def test_the_out_folder_has_the_project_with_its_precision_and_weights(bench, cli, tmp_path):
+    onnx.save(wide_sum(), tmp_path / "net.onnx")
+    options = ("--option", "granularity=model", "--option", "precision=fixed<48,16>")
+    status, text = cli(
+        "verify", tmp_path / "net.onnx", "--target=pynq", "--backend=hls4ml", *options, "--out", tmp_path / "out"
+    )
+    assert status == 0, text
+    firmware = tmp_path / "out/hls4ml/firmware"
+    assert "ap_fixed<48,16>" in (firmware / "defines.h").read_text()
+    weights = [np.loadtxt(path, delimiter=",") for path in firmware.glob("weights/w*.txt")]
+    assert sorted((each.size, *np.unique(each)) for each in weights) == [(32, 7), (64, 1)]
 
 
 def test_scales_that_it_cannot_move_are_unsupported(bench):

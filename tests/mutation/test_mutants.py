@@ -1,7 +1,7 @@
 """Faults that only a layer driven alone shows, the layer's name in the verdict, and `accelcheck mutate`."""
 
 import json
-import os
+import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -123,6 +123,11 @@ def test_the_command_lists_the_survivors_of_a_weak_test(cli, tmp_path):
     stored = json.loads((tmp_path / "mutants.json").read_text())
     assert status == 1
     assert text.count("Survived (threshold): Quant_") == stored["counts"]["all"]["survived"] > 0
+    survivors = [each["fault"] for each in stored["mutants"] if each["status"] == "survived"]
+    assert survivors == re.findall(r"^Survived \(threshold\): (.*)", text, re.MULTILINE)
+    assert [bool(each["failed"]) for each in stored["mutants"]] == [
+        each["status"] == "caught" for each in stored["mutants"]
+    ]
     assert cli("mutate", *TFC, *kinds)[0] == 0
 
 
@@ -159,7 +164,15 @@ def test_line_coverage_on_request(cli, tmp_path):
     # No operand here is bipolar.
     assert any(line.startswith("ac_dot.sv:") for line in stalled["details"]["coverage"]["lines_missed"])
     reader = tools.find(tools.VERILATOR).path.with_name("verilator_coverage")
-    subprocess.run([reader, "--write-info", os.devnull, tmp_path / "coverage.dat"], check=True)
+    command = [reader, "--annotate", tmp_path / "annotated", "--annotate-all", stalled["files"]["coverage"]]
+    summary = subprocess.run(command, cwd=tmp_path / "rtl", check=True, capture_output=True, text=True).stdout
+    points = {kind: np.array(counts, int) for kind, *counts in re.findall(r"(\w+) +: .*\( *(\d+)/ *(\d+)\)", summary)}
+    for name, (reached, total) in {"line": points["line"] + points["branch"], "toggle": points["toggle"]}.items():
+        assert stalled["metrics"][f"{name}_coverage"] == round(reached / total, 4)
+    for missed in stalled["details"]["coverage"]["lines_missed"]:
+        name, line = missed.split(":")
+        # The first line is the tool's own. These marks are for a line with a point that was not reached.
+        assert (tmp_path / "annotated" / name).read_text().splitlines()[int(line)][0] in "%~"
 
 
 def test_reduce_works_on_hardware():

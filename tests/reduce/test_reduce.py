@@ -89,6 +89,14 @@ PLANTED = ("--target", "cpu", "--backend", "planted", "--frames", "4")
 def test_the_command_writes_a_script_that_fails_until_the_fault_is_mended(plugin, cli, tmp_path):
     status, printed = cli("reduce", "net.onnx", *PLANTED)
     assert (status, "to 2 nodes (MaxPool, Relu) on 1x1x1x1, 1 call" in printed) == (0, True)
+    model, inputs, expected = (
+        onnx.load("reduced/model.onnx"),
+        *(np.load(f"reduced/{stem}.npz") for stem in ("inputs", "expected")),
+    )
+    assert [node.op_type for node in model.graph.node] == ["MaxPool", "Relu"]
+    # Only a negative number shows a Relu to be missing.
+    assert [(each.size, each.item() < 0) for each in inputs.values()] == [(1, True)]
+    assert [each.item() for each in expected.values()] == [0]
     script = tmp_path / "reduced/reproduce.py"
     for expected in (1, 0):
         with pytest.raises(SystemExit) as exited:

@@ -72,8 +72,18 @@ def test_a_case_has_its_groups_parameters_steps_and_attachments(project):
     result = read(entry["files"]["result.json"])
     assert steps["Compile"]["stop"] - steps["Compile"]["start"] == round(result["seconds"]["compile"] * 1000)
     assert re.search(r"Second +100 +100", entry["files"]["Layers"].read_text())
-    drawn = [ElementTree.parse(path) for path in entry["files"].values() if path.suffix == ".svg"]
-    assert len(drawn) == 4
+    drawn = {
+        name: [each.text for each in ElementTree.parse(path).findall("{*}text")]
+        for name, path in entry["files"].items()
+        if path.suffix == ".svg"
+    }
+    last_frame = f"frame {result['metrics']['frames'] - 1}"
+    assert drawn.pop("Wrong outputs by frame and element")[1:] == ["element 0", "element 3", "frame 0", last_frame]
+    assert {name: "; ".join(texts) for name, texts in drawn.items()} == {
+        "Cycles a frame by layer": "estimated; measured; First; 60 / 60; Second; 100 / 100",
+        "Busy, starved and blocked time by node": "busy; blocked; First; 60% / 40%; Second; 100% / 0%",
+        "FIFO depth and peak": "depth; peak; First_fifo; 8 / 5",
+    }
     assert "toy=1.2 beta\n" in Path("results/environment.properties").read_text()
 
 
@@ -219,6 +229,8 @@ def test_all_that_a_worker_in_another_folder_gathers_reaches_the_controller(proj
     assert "is not a file" in own["files"]["gone"].read_text()
     (container,) = map(read, Path("results").glob("*-container.json"))
     assert container["children"] == [own["uuid"]]
+    (attached,) = (each for fixture in container["befores"] for each in fixture.get("attachments", ()))
+    assert (attached["name"], Path("results", attached["source"]).read_text()) == ("temperature", "42 degrees")
 
 
 def test_pictures_hold_names_as_text_and_stay_small():

@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import pywellen
 
 import faulty_dataflow
 from accelcheck.support import tools
@@ -91,7 +92,12 @@ def test_two_nights_with_a_slowdown_a_wrong_output_and_a_killed_worker(allure, b
     expected = {"w1a1": "Throughput", "w1a2": "Infrastructure", "w2a2": "Wrong output"}
     found = {name[-5:-1]: each for name, each in entries("nightly-runs/latest/allure-results").items()}
     assert {bits: each["labels"].get("category") for bits, each in found.items()} == expected | {"w4a4": None}
-    assert found["w2a2"]["files"]["waves.fst"].stat().st_size > 1000
+    attached = found["w2a2"]["files"]
+    waves = pywellen.Waveform(str(shutil.copyfile(attached["waves.fst"], "waves.fst")))
+    signals = {each.full_name.removeprefix("TOP.ac_testbench."): each for each in waves.all_vars()}
+    cycle = read(attached["result.json"])["details"]["failing_cycle"]
+    (time,) = (time for time, value in signals["cycle"].signal if value == cycle)
+    assert [signals[f"dut.m_axis_t{role}"].signal.value_at(time) for role in ("valid", "ready")] == [1, 1]
 
     page = browse(Path("nightly-runs/latest/report/index.html").resolve().as_uri())
     for text in ("Newly failing", "verilator", "pynq-z1"):
@@ -155,6 +161,10 @@ def test_history_is_carried_forward_and_a_rebuilt_run_counts_once(allure, projec
     assert history() == ["one again", "two"]
     files = [path.name for path in Path("allure-report").rglob("[!.]*")]
     assert sorted(files) == ["history.jsonl", "index.html", "notes.txt"]
+    assert Path("allure-report/notes.txt").read_text() == "mine"
+    assert "<title>one again</title>" in re.sub(
+        r"\s*(</?title>)\s*", r"\1", Path("allure-report/index.html").read_text()
+    )
 
 
 def test_what_is_missing_or_damaged_is_named(project, cli, monkeypatch):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import filelock
 import pytest
@@ -69,6 +70,17 @@ def test_nights_are_compared_and_pruned_without_allure(night):
     assert (summary["format"], summary["exit_status"], len(summary["cases"])) == (1, 1, 4)
     left = sorted(path.name for path in Path("nightly-runs").glob("[!.]*"))
     assert left == ["2001-01-01_000000", Path("nightly-runs/latest").readlink().name, "kept", "latest"]
+    latest = Path("nightly-runs/latest")
+    assert (latest / "plan.toml").read_text() == plan
+    written = (latest / "summary.txt").read_text()
+    assert "Newly failing (1)" in written
+    assert written in text
+    assert "1 failed, 2 passed, 1 skipped" in (latest / "pytest.log").read_text()
+    cases = [*ElementTree.parse(latest / "junit.xml").iter("testcase")]
+    failed = [case.get("name") for case in cases if case.find("failure") is not None]
+    assert (len(cases), failed) == (4, ["test_model[rack-toy-triple-w1a1]"])
+    assert [*summary["newly_failing"]] == [f"test_suite.py::{name}" for name in failed]
+    assert entries(latest / "allure-results")[failed[0]]["labels"]["category"] == "Compiler crash"
 
 
 def test_a_plan_with_hosts_runs_its_suites_and_slow_cases_over_ssh(night, project, lab):

@@ -110,6 +110,8 @@ async def runs(dut):
 """
     (tmp_path / "bench.py").write_text(f"{HEADER}import cocotb.clock\n{drive}")
     assert run_tests(planted("stage", "none", unchecked), tmp_path / "bench.py", engine=engine)[0].status == "passed"
-    check, *_ = run_tests(planted("stage", "error", unchecked), tmp_path / "bench.py", engine=engine)
+    build = planted("stage", "error", unchecked)
+    check, *_ = run_tests(build, tmp_path / "bench.py", engine=engine)
     assert check.status == "failed"
     assert "a soft error" in check.message
+    assert "a soft error" in Path(build.bench.result().files["cocotb log"]).read_text()

@@ -51,6 +51,15 @@ def test_a_fault_is_pinned_to_its_layer():
     assert "First wrong layer: MaxPool_1, frame" in run.checks["outputs"].message
 
 
+def test_the_model_kept_under_out_gives_the_kept_outputs(cli, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    assert cli("verify", "tfc-w2a2", "--target", "cpu", "--frames", 3, "--out", tmp_path)[0] == 0
+    session = onnxruntime.InferenceSession(tmp_path / "compiler_input.onnx")
+    (port,) = session.get_inputs()
+    again = [session.run(None, {port.name: frame[None]})[0][0] for frame in np.load(tmp_path / "inputs.npy")]
+    np.testing.assert_allclose(again, np.load(tmp_path / "outputs.npy"), atol=1e-5)
+
+
 def test_a_build_outlives_the_process_that_made_it():
     builds = [bench().compile(dense(outputs=count)) for count in range(1, 8)]
     builds[0].run(frames=2).assert_matches_golden()

@@ -1,6 +1,8 @@
 """On the real Vela."""
 
+import csv
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -56,9 +58,18 @@ def test_verify_then_check_a_devices_outputs(cli, kws, tmp_path):
     assert "leaving out the CPU's share" in text
     assert "Conv2D           15,207  26.1%" in text
     assert (result["metrics"]["sram_bytes"], result["metrics"]["flash_bytes"]) == (22_192, 31_104)
-    assert b"ethos-u" in (out / "mon modèle [1]_vela.tflite").read_bytes()
+    status, listing = cli("stream", out / "mon modèle [1]_vela.tflite", "--source", model)
+    assert (status, (out / "command_stream.txt").read_text().strip() in listing) == (0, True)
     assert "in SOFTMAX 'Identity' (operator 12)" in (out / "command_stream.txt").read_text()
     assert not (out / "outputs.npy").exists()
+    (summary,), layers = (
+        [*csv.DictReader(next(out.glob(pattern)).read_text().splitlines())]
+        for pattern in ("*_summary_*.csv", "*_per-layer.csv")
+    )
+    assert float(summary["cycles_total"]) == result["metrics"]["estimated_cycles_per_frame"]
+    assert float(summary["sram_memory_used"]) * 1024 == result["metrics"]["sram_bytes"]
+    assert sum(int(layer["MAC Count"]) for layer in layers) == result["metrics"]["macs"]
+    assert re.search(rf"network macs +{result['metrics']['macs']} ", (out / "vela.log").read_text())
 
     device = np.load(out / "expected.npy")
     for wrong, expected in ((0, "5 of 5 frames exact"), (1, "1 of 5 frames differ. First: frame 3")):

@@ -10,6 +10,7 @@ from accelcheck.plugin import registry
 from accelcheck_xilinx import vivado
 from accelcheck_xilinx.farm.desk import try_lock
 from accelcheck_xilinx.overlay import read_overlay
+from accelcheck_xilinx.reports import read_timing, read_utilization
 from standins.designs import adders
 from standins.lab import until
 
@@ -31,6 +32,9 @@ def test_out_of_context_gives_resources_and_timing(lab):
     assert commands(lab, "create_clock") == ["create_clock -name clk -period 5.000 clk"]
     assert commands(lab, "synth") == ["synth_design -part xczu3eg-sbva484-1-e -top accel_top -mode out_of_context"]
     assert set(build.record.files) == {"vivado.log", "utilization.rpt", "timing.rpt"}
+    kept = {name: path.read_text() for name, path in build.record.files.items()}
+    assert read_utilization(kept["utilization.rpt"]).used["lut"] == 900
+    assert read_timing(kept["timing.rpt"]).slack["setup"] == 1.25
 
 
 @pytest.mark.parametrize(("target", "version"), [("pynq", "2020.1"), ("pynq", "2024.1"), ("zcu104", "2024.1")])

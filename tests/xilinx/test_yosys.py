@@ -1,11 +1,14 @@
 """Synthesis with the real Yosys, and the stages from the command line and the suites."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from accelcheck import Bench, CheckFailed, ToolError
 from accelcheck.plugin import registry
+from accelcheck_xilinx.overlay import read_overlay
+from accelcheck_xilinx.reports import read_utilization
 from accelcheck_xilinx.yosys import count_resources
 from standins.designs import adders, plus_one
 from standins.lab import tool
@@ -97,5 +100,9 @@ def test_a_compiled_model_goes_through_vivado_to_a_board(lab, cli, tmp_path):
     assert (result["evidence"], result["used"]) == ("on-board", ["board", "dataflow", "simulation", "vivado"])
     metrics = result["metrics"]
     assert metrics["board_cycles_per_frame"] == pytest.approx(metrics["measured_cycles_per_frame"], rel=0.05)
-    assert (tmp_path / "overlay.bit").exists()
-    assert (tmp_path / "overlay.hwh").exists()
+    overlay = read_overlay(tmp_path / "overlay.bit", registry.find_target("pynq").part)
+    assert (overlay.hwh, overlay.clock_mhz) == (tmp_path / "overlay.hwh", 100)
+    assert [each.dma for each in overlay.senders + overlay.receivers] == ["send_00", "receive_00"]
+    assert (
+        read_utilization(Path(result["files"]["shell_utilization.rpt"]).read_text()).used["lut"] == metrics["shell_lut"]
+    )
