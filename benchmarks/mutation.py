@@ -53,8 +53,9 @@ def main(each="34", seed="0", jobs=None):
     fates, missed = [], Counter()
     for network, fate, usual in campaign.in_parallel(both, drawn, int(jobs or os.cpu_count())):
         fates.append(fate)
-        missed.update([fate.kind, "all"] * (not usual and fate.status != "equivalent"))
-        unnamed = ", layer not named" * (fate.status == "caught" and not fate.named)
+        if not usual and fate.status != "equivalent":
+            missed.update([fate.kind, "all"])
+        unnamed = ", layer not named" if fate.status == "caught" and not fate.named else ""
         print(f"{fate.status}{unnamed}: {network} {fate.mutant.unit} {fate.mutant.description}", file=sys.stderr)
     counts = campaign.tally(fates)
     rows = [[kind, *row.values(), missed[kind]] for kind, row in counts.items()]

@@ -65,8 +65,9 @@ def merged(path: Path) -> list[dict[str, Any]]:
 
 def of_checks(failed: list[Check], result: Result) -> str:
     names = {check.name for check in failed}
-    for name in (name for name in _BY_CHECK if name in names):
-        return _BY_CHECK[name]
+    for name, category in _BY_CHECK.items():
+        if name in names:
+            return category
     if "baseline" in names:
         return THROUGHPUT if result.details["baseline"]["slower"] else RESOURCES
     return OTHER

@@ -124,7 +124,9 @@ def as_json(tonight: Mapping[str, CaseOfNight], found: Mapping[str, Mapping[str,
 
 def as_text(tonight: Mapping[str, CaseOfNight], found: Mapping[str, Mapping[str, str]]) -> str:
     lines = []
-    for heading, cases in ((heading, cases) for heading, cases in found.items() if cases):
+    for heading, cases in found.items():
+        if not cases:
+            continue
         lines.append(f"{_TITLES[heading]} ({len(cases)})")
         for case, text in list(cases.items())[:_MOST_CASES]:
             lines.append(f"  {case}")
@@ -134,5 +136,6 @@ def as_text(tonight: Mapping[str, CaseOfNight], found: Mapping[str, Mapping[str,
                 lines += [f"    Again: {tonight[case].again}", ""] if tonight[case].again else [""]
         if len(cases) > _MOST_CASES:
             lines.append(f"  and {len(cases) - _MOST_CASES} more, in summary.json")
-        lines += [""] if lines[-1] else []
+        if lines[-1]:
+            lines.append("")
     return printable("\n".join([*lines, ", ".join(f"{count} {status}" for status, count in counts(tonight).items())]))

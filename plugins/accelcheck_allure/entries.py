@@ -137,8 +137,9 @@ def _attachments(result: Result) -> Iterator[tuple[str, str, str, str]]:
     tables = dict(result.details.get("tables", {}))
     if not tables and (nodes := result.details.get("nodes")):
         tables["Layers"] = _layer_rows(nodes)
-    for title, rows in ((title, rows) for title, rows in tables.items() if rows):
-        yield title, "text/plain", "txt", table(rows[0], rows[1:])
+    for title, rows in tables.items():
+        if rows:
+            yield title, "text/plain", "txt", table(rows[0], rows[1:])
     yield RESULT_ATTACHMENT, "application/json", "json", json.dumps(result.to_json(), indent=1)
 
 

@@ -105,8 +105,9 @@ def read_results(folder: Path) -> list[dict[str, Any]]:
     entries = [(path, read_json(path)) for path in sorted(folder.glob("*-result.json"))]
     if not entries:
         raise BadInput(f"{folder} holds no Allure results; `pytest --alluredir DIR` writes them")
-    for path in (path for path, entry in entries if not isinstance(entry, dict)):
-        raise BadInput(f"{path}: not an Allure result")
+    for path, entry in entries:
+        if not isinstance(entry, dict):
+            raise BadInput(f"{path}: not an Allure result")
     return [entry for _, entry in entries]
 
 

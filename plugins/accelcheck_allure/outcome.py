@@ -28,10 +28,10 @@ def outcome_of(reports: Sequence[pytest.TestReport], result: Result | None, gath
     """`gathered` is allure-pytest's own record of the test, if one arrived."""
     if failed := next((report for report in reports if report.failed), None):
         return _failure(failed, result, gathered)
-    for report in (report for report in reports if report.skipped):
-        if hasattr(report, "wasxfail"):
-            return in_category(categories.KNOWN_FAULT, report.wasxfail or "expected to fail", report.longreprtext)
-        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+    if skipped := next((report for report in reports if report.skipped), None):
+        if hasattr(skipped, "wasxfail"):
+            return in_category(categories.KNOWN_FAULT, skipped.wasxfail or "expected to fail", skipped.longreprtext)
+        reason = skipped.longrepr[2] if isinstance(skipped.longrepr, tuple) else skipped.longreprtext
         return Outcome("skipped", None, reason.removeprefix("Skipped: "))
     if any(report.when == "call" and report.passed for report in reports):
         return Outcome("passed")

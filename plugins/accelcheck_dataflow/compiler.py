@@ -42,8 +42,9 @@ def compile_job(job: Job) -> Artifact:
 
 def _default_budget(graph: Graph, parts: Partition) -> int:
     products = 0
-    for node in (node for node in parts.nodes if node.op in ("MatMul", "Conv") and node.inputs[1] in graph.constants):
-        shape = graph.constants[node.inputs[1]].shape
-        terms = shape[0] if node.op == "MatMul" else math.prod(shape[1:])
-        products += terms * math.prod(graph.tensors[node.outputs[0]].frame_shape)
+    for node in parts.nodes:
+        if node.op in ("MatMul", "Conv") and node.inputs[1] in graph.constants:
+            shape = graph.constants[node.inputs[1]].shape
+            terms = shape[0] if node.op == "MatMul" else math.prod(shape[1:])
+            products += terms * math.prod(graph.tensors[node.outputs[0]].frame_shape)
     return max(_DEFAULT_LEAST_CYCLES, products // _DEFAULT_MULTIPLIERS)

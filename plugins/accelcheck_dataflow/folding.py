@@ -31,7 +31,8 @@ class Folding:
         self.settings, self.budget = settings, budget
         self.nodes: list[str] = []
         self.set_by_user: set[str] = set()
-        for key in settings.get("Defaults", {}).keys() - {"PE", "SIMD", *_STYLES}:
+        if strange := settings.get("Defaults", {}).keys() - {"PE", "SIMD", *_STYLES}:
+            key = next(iter(strange))
             raise BadInput(f"Defaults: {unknown('setting', key, ['PE', 'SIMD', 'depth', *_STYLES])}")
 
     def choose(
@@ -79,8 +80,9 @@ class Folding:
         return given
 
     def refuse_unknown_nodes(self) -> None:
-        for name in (name for name in self.settings if name not in ("Defaults", *self.nodes)):
-            raise unknown("node to fold", name, self.nodes)
+        for name in self.settings:
+            if name not in ("Defaults", *self.nodes):
+                raise unknown("node to fold", name, self.nodes)
 
     def too_slow(self, units: Iterable[Unit]) -> Unit | None:
         """The slowest unit that misses the budget. Where the user has folded a node, that choice stands."""

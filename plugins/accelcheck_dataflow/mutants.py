@@ -60,9 +60,11 @@ class _Thresholds:
     def level(self, values: NDArray[np.int64], channel: int, value: int) -> int:
         """As the unit's binary search finds it."""
         level = 0
-        for gap in (1 << stage for stage in reversed(range(self.stages))):
-            level += gap * ((value >= values[channel, level + gap - 1]) != self.falling[channel, level + gap - 1])
-        return int(level)
+        for stage in reversed(range(self.stages)):
+            gap = 1 << stage
+            if (value >= values[channel, level + gap - 1]) != self.falling[channel, level + gap - 1]:
+                level += gap
+        return level
 
 
 def _threshold(design: StreamGraph, ranges: Ranges, unit: Unit, rng: np.random.Generator) -> Mutant:

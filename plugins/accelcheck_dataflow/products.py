@@ -93,6 +93,6 @@ def _unit(
     # A vector's first row can end when its last beat is in. The other rows follow at once.
     first_rows = paced(paced(wire.arrivals)[column_folds - 1 :: column_folds], row_folds * column_folds)
     times = (first_rows[:, None] + column_folds * np.arange(row_folds)).ravel() + _PIPELINE
-    held = columns * wire.dtype.bits * (row_folds > 1)
+    held = columns * wire.dtype.bits if row_folds > 1 else 0
     unit = replace(unit, parameters=parameters, cycles=len(times) * column_folds, buffer_bits=held)
     return net.add(unit, [wire], [Wire(dtype, *span, len(times) * pe, pe, times)])[0]

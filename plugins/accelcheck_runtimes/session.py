@@ -67,8 +67,9 @@ def _with_inner_outputs(proto: onnx.ModelProto, graph: Graph) -> onnx.ModelProto
 def compile_job(worker: Worker, job: Job, options: Mapping[str, Any], limit: float) -> Artifact:
     if not isinstance(job.model, OnnxModel):
         raise Unsupported(f"{worker.name} takes ONNX models, and {job.model.name} is not one")
-    for port in (port for port in (*job.model.inputs, *job.model.outputs) if port.dtype.kind not in "fiub"):
-        raise Unsupported(f"{port.name!r} holds {port.dtype}, which cannot be passed to {worker.name}")
+    for port in (*job.model.inputs, *job.model.outputs):
+        if port.dtype.kind not in "fiub":
+            raise Unsupported(f"{port.name!r} holds {port.dtype}, which cannot be passed to {worker.name}")
     graph, proto = job.model.graph, standard_model(job.model)
     session = _Session(worker, graph, proto, options, limit)
     (given := job.folder / "compiler_input.onnx").write_bytes(session.model)

@@ -165,7 +165,8 @@ def _verify(content: bytes) -> None:
 def _check_graphs(graphs: Sequence[Graph]) -> None:
     if not graphs[0].inputs or not graphs[0].outputs:
         raise Damaged("its graph has no input or no output")
-    for tensor in (tensor for graph in graphs for tensor in graph.tensors):
-        if min(tensor.shape, default=0) < 0 or tensor.elements > MAX_TENSOR_ELEMENTS:
-            limit = f"sizes are from 0, and the limit is {MAX_TENSOR_ELEMENTS:,} elements"
-            raise Damaged(f"the tensor {tensor.name!r} has shape {tensor.shape}; {limit}")
+    for graph in graphs:
+        for tensor in graph.tensors:
+            if min(tensor.shape, default=0) < 0 or tensor.elements > MAX_TENSOR_ELEMENTS:
+                limit = f"sizes are from 0, and the limit is {MAX_TENSOR_ELEMENTS:,} elements"
+                raise Damaged(f"the tensor {tensor.name!r} has shape {tensor.shape}; {limit}")

@@ -81,6 +81,6 @@ def _failure(finished: Finished) -> Exception:
 
 
 def _written(folder: Path, pattern: str) -> Path:
-    for path in folder.glob(pattern):
+    if path := next(folder.glob(pattern), None):
         return path
     raise CompilerFailure(f"Vela reported success, but wrote no {pattern}")

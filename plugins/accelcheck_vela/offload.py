@@ -19,9 +19,11 @@ _LONGEST_REASON = 300
 
 def _reasons(log: str) -> dict[tuple[str, str], str]:
     found: dict[tuple[str, str], str] = {}
-    for kind, name, text in (match.groups() for pattern in _REFUSALS for match in pattern.finditer(log)):
-        lines = (re.sub(r";[^\s,)]+", "", line.strip()).rstrip(".") for line in text.splitlines())
-        found.setdefault((kind, name), ". ".join(lines)[:_LONGEST_REASON])
+    for pattern in _REFUSALS:
+        for match in pattern.finditer(log):
+            kind, name, text = match.groups()
+            lines = (re.sub(r";[^\s,)]+", "", line.strip()).rstrip(".") for line in text.splitlines())
+            found.setdefault((kind, name), ". ".join(lines)[:_LONGEST_REASON])
     return found
 
 

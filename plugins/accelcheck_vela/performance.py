@@ -70,9 +70,10 @@ def estimate_check(
         findings = [lead + fault for fault in faults]
         return Check("throughput", "failed", "estimated", lead + "; ".join(faults), findings=findings)
     on_cpu = sum(each not in on_npu for graph in graphs for each in graph.operators)
+    noun = "operator" if on_cpu == 1 else "operators"
     text = (
         f"Vela estimates {totals.cycles:,.0f} cycles, {totals.inferences_per_second or 0:,.6g} inferences a second at "
-        f"{totals.clock_hz / 1e6:g} MHz, leaving out the CPU's share ({on_cpu} operator{'s' * (on_cpu != 1)}). "
+        f"{totals.clock_hz / 1e6:g} MHz, leaving out the CPU's share ({on_cpu} {noun}). "
         f"{'The layers add up' if complete else 'It lists the layers of one subgraph only'}, and the floor is {floor:,}"
     )
     return Check.of("throughput", True, "estimated", text)

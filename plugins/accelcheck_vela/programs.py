@@ -30,9 +30,10 @@ def _program(graph: Graph, operator: Operator, origins: Origins | None, numbers:
     commands, constants, arena, cache, *inputs = operator.inputs
 
     def buffers(tensors: Sequence[Tensor]) -> Iterator[Buffer]:
-        for tensor in (each for each in tensors if each.arena_offset is not None and each.size):
-            span = Span(ARENA, (tensor.arena_offset or 0) - (arena.arena_offset or 0), tensor.size)
-            yield Buffer(short_name(tensor.name), span, *(origins.of_tensor(tensor.name) if origins else ()))
+        for tensor in tensors:
+            if tensor.arena_offset is not None and tensor.size:
+                span = Span(ARENA, tensor.arena_offset - (arena.arena_offset or 0), tensor.size)
+                yield Buffer(short_name(tensor.name), span, *(origins.of_tensor(tensor.name) if origins else ()))
 
     def within_reach(tensors: Sequence[Tensor]) -> tuple[Buffer, ...]:
         # The region is only the start of the arena, and the CPU's tensors may lie beyond it.

@@ -81,8 +81,10 @@ class _Row:
     @cached_property
     def decimal_mark(self) -> str | None:
         """Vela writes a point, and a spreadsheet what its user does. Three digits after a mark could be either."""
+        if self.delimiter == ",":
+            return "."
         marks = {found[1] for cell in self.cells.values() if (found := _FRACTION.fullmatch(cell))}
-        return "." if self.delimiter == "," else marks.pop() if len(marks) == 1 else None
+        return marks.pop() if len(marks) == 1 else None
 
     def number(self, column: str) -> float:
         text, mark = re.sub(r"\s", "", self.cells[column]), self.decimal_mark
@@ -133,11 +135,13 @@ def _rows(path: Path, columns: Sequence[Sequence[str]], optional: Sequence[str] 
     ]
     at, delimiter, header = max(headers, key=lambda each: len(wanted.keys() & each[2]))
     # The legacy core's two Network% columns are not read, so only a repeat of a wanted one is ambiguous.
-    for key in (key for key in wanted if header.count(key) > 1):
-        raise BadInput(f"{path}: the column {wanted[key]!r} appears twice")
+    for key in wanted:
+        if header.count(key) > 1:
+            raise BadInput(f"{path}: the column {wanted[key]!r} appears twice")
     positions = {wanted[key]: header.index(key) for key in wanted if key in header}
-    for names in (names for names in columns if names[0] not in positions):
-        raise BadInput(f"{path}: the column {' or '.join(map(repr, names))} is missing")
+    for names in columns:
+        if names[0] not in positions:
+            raise BadInput(f"{path}: the column {' or '.join(map(repr, names))} is missing")
     for place, line in lines[at + 1 :]:
         cells = _split(line, delimiter, place)
         if [_key(cell) for cell in cells] == header:

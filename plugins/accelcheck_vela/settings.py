@@ -68,7 +68,9 @@ class Settings(Schema):
             "arena-cache-size": self.arena_cache_size,
         }
         words = [f"--{name}={value}" for name, value in values.items() if value is not None]
-        return words + ["--debug-force-legacy-core"] * (self.core == "legacy") + self._further_options()
+        if self.core == "legacy":
+            words.append("--debug-force-legacy-core")
+        return words + self._further_options()
 
     def own_ini(self) -> str | None:
         return read_text(self.vela_ini) if self.vela_ini else None
@@ -78,10 +80,14 @@ class Settings(Schema):
             words = shlex.split(self.vela_options) if isinstance(self.vela_options, str) else list(self.vela_options)
         except ValueError as error:
             raise BadInput(f"vela_options: {error}") from None
-        for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
+        for word in words:
+            if not word.startswith("--"):
+                continue
+            flag = word.partition("=")[0]
             # Vela takes any unambiguous start of an option's name.
-            for ours in (each for each in _OURS if each.startswith(flag)):
-                raise BadInput(f"vela_options cannot hold {ours}: {_OURS[ours]}")
+            for ours, reason in _OURS.items():
+                if ours.startswith(flag):
+                    raise BadInput(f"vela_options cannot hold {ours}: {reason}")
         return words
 
 

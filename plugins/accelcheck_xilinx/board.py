@@ -45,7 +45,7 @@ def pool_of(farm: Farm) -> Pool:
 
 
 @dataclass(frozen=True)
-class Lane:
+class Route:
     """An edge link, and the DMA channel that carries it."""
 
     link: Link
@@ -72,9 +72,9 @@ class Lane:
         return np.pad(beats, [(0, 0), (0, 8 * words_for(self.channel.bits) - size)]).view("<u8")
 
 
-def _lanes(
+def _routes(
     links: Sequence[Link], channels: Sequence[Channel], named: Mapping[str, str], overlay: Overlay
-) -> list[Lane]:
+) -> list[Route]:
     by_name = {channel.dma: channel for channel in channels}
     chosen = {link.name: by_name[choose("DMA", named[link.name], by_name)] for link in links if link.name in named}
     others = [link.name for link in links if link.name not in chosen]
@@ -85,17 +85,17 @@ def _lanes(
             f"({', '.join(channel.dma for channel in free) or 'none'}); name the one for each stream in `dmas`"
         )
     chosen |= dict(zip(others, free, strict=False))
-    lanes = [Lane(link, chosen[link.name], overlay.counts_frames) for link in links]
-    for lane in lanes:
-        name, channel = lane.link.name, lane.channel
-        if channel.bits < (bits := payload_bits(lane.link) if lane.marked else lane.link.stream.bits):
+    routes = [Route(link, chosen[link.name], overlay.counts_frames) for link in links]
+    for route in routes:
+        name, channel = route.link.name, route.channel
+        if channel.bits < (bits := payload_bits(route.link) if route.marked else route.link.stream.bits):
             raise BadInput(f"a beat of {name} has {bits} bits, and the overlay's {channel.dma} moves {channel.bits}")
-        if lane.frame_bytes > min(channel.most_bytes, _BUFFER_BYTES):
+        if route.frame_bytes > min(channel.most_bytes, _BUFFER_BYTES):
             most = min(channel.most_bytes, _BUFFER_BYTES)
             raise BadInput(
-                f"a frame of {name} has {lane.frame_bytes:,} bytes, and {channel.dma} moves at most {most:,}"
+                f"a frame of {name} has {route.frame_bytes:,} bytes, and {channel.dma} moves at most {most:,}"
             )
-    return lanes
+    return routes
 
 
 def run_on_board(
@@ -160,8 +160,8 @@ class Board(Device):
         dmas = {
             choose("stream", name, [link.name for link in graph.inputs + graph.outputs]): dmas[name] for name in dmas
         }
-        self.senders = _lanes(graph.inputs, overlay.senders, dmas, overlay)
-        self.receivers = _lanes(graph.outputs, overlay.receivers, dmas, overlay)
+        self.senders = _routes(graph.inputs, overlay.senders, dmas, overlay)
+        self.receivers = _routes(graph.outputs, overlay.receivers, dmas, overlay)
 
     def run(self, frames: Frames) -> Observation:
         sent, count = self.host.send(frames), frame_count(frames)
@@ -184,11 +184,13 @@ class Board(Device):
             stop = Check(name, "failed", "on-board", f"on {board}, {message}")
             return replace(observation, checks=[stop], stopped_by=name)
         checks, received = [Check("liveness", "passed", "on-board", f"every transfer on {board} finished")], {}
-        for lane, text in zip(self.receivers, answer["outputs"], strict=True):
-            beats = lane.decode(text)
-            received[lane.link.name] = unpack(beats, lane.link.stream)
-            if lane.marked and (wrong := first_misplaced(beats, lane.link)):
-                checks.append(Check("protocol", "failed", "on-board", f"{lane.link.name}, beat {wrong[0]}: {wrong[1]}"))
+        for route, text in zip(self.receivers, answer["outputs"], strict=True):
+            beats = route.decode(text)
+            received[route.link.name] = unpack(beats, route.link.stream)
+            if route.marked and (wrong := first_misplaced(beats, route.link)):
+                checks.append(
+                    Check("protocol", "failed", "on-board", f"{route.link.name}, beat {wrong[0]}: {wrong[1]}")
+                )
         outputs, integers = self.host.outputs(frames, received), self.host.integers(sent, received)
         return self._with_rate(replace(observation, outputs=outputs, integers=integers, checks=checks))
 
@@ -200,14 +202,14 @@ class Board(Device):
 
     def _request(self, sent: Frames, count: int) -> tuple[dict[str, Any], float]:
         """What the runner on the board is asked to do, and the seconds that it gets."""
-        overlay, limits, lanes = self.overlay, self.farm.limits, self.senders + self.receivers
-        frame_bytes = sum(lane.frame_bytes for lane in lanes)
+        overlay, limits, routes = self.overlay, self.farm.limits, self.senders + self.receivers
+        frame_bytes = sum(route.frame_bytes for route in routes)
         if count * frame_bytes > _MOST_BYTES:
             raise BadInput(f"a run on a board holds at most {_MOST_BYTES // frame_bytes:,} frames of this design")
         room = min(
-            max(1, _BUFFER_BYTES // frame_bytes), *(each.channel.most_bytes // each.frame_bytes for each in lanes)
+            max(1, _BUFFER_BYTES // frame_bytes), *(each.channel.most_bytes // each.frame_bytes for each in routes)
         )
-        pace = max(self.known_cycles or 0, *(lane.link.stream.beats for lane in lanes)) / (overlay.clock_mhz * 1e6)
+        pace = max(self.known_cycles or 0, *(route.link.stream.beats for route in routes)) / (overlay.clock_mhz * 1e6)
         batch, timed = min(room, count), min(room, 1 + math.ceil(limits.measure_seconds / pace))
         # Generous, since a slow design must fail `throughput` and not `liveness`.
         a_frame, spare = 20 * pace + 1e-3, 5 if self.known_cycles else 60
@@ -220,8 +222,8 @@ class Board(Device):
             "batch": batch,
             "timed_frames": timed,
             "transfer_seconds": [spare, a_frame],
-            "sendchannel": [lane.request | {"data": lane.encode(sent[lane.link.name])} for lane in self.senders],
-            "recvchannel": [lane.request for lane in self.receivers],
+            "sendchannel": [route.request | {"data": route.encode(sent[route.link.name])} for route in self.senders],
+            "recvchannel": [route.request for route in self.receivers],
         }
         return request, limits.load_seconds + spare + a_frame * count + 20 * pace * on_board.TIMINGS * timed
 
@@ -233,7 +235,7 @@ class Board(Device):
             reason = f"the longest transfer, of {frames + 1} frames, was too short to time"
             return replace(observation, checks=[*observation.checks, Check.skipped("throughput", reason)])
         cycles = seconds / frames * answer["clock_mhz"] * 1e6
-        moved = max(sum(lane.frame_bytes for lane in lanes) for lanes in (self.senders, self.receivers))
+        moved = max(sum(route.frame_bytes for route in routes) for routes in (self.senders, self.receivers))
         limited_by = ""
         if answer["rearmed"]:
             limited_by = "tlast made the host restart the DMA"

@@ -30,7 +30,7 @@ class Stopped(Exception):
     """The board is well, but the design did not finish a transfer. The arguments are a check's name and a message."""
 
 
-class Lane:
+class DmaPort:
     """One DMA channel and its buffer."""
 
     def __init__(self, pynq: Any, overlay: Any, side: str, given: dict[str, Any], frames: int) -> None:
@@ -48,7 +48,7 @@ class Lane:
 
 
 class Streamer:
-    def __init__(self, senders: list[Lane], receivers: list[Lane], counter: Any, request: dict[str, Any]) -> None:
+    def __init__(self, senders: list[DmaPort], receivers: list[DmaPort], counter: Any, request: dict[str, Any]) -> None:
         self.senders, self.receivers, self.counter = senders, receivers, counter
         self.spare_seconds, self.frame_seconds = request["transfer_seconds"]
         self.rearmed = False
@@ -58,66 +58,66 @@ class Streamer:
         """The bytes of each output, and the seconds that they took."""
         if self.counter is not None:
             self.counter.mmio.write(0, frames)
-        for lane, data in zip(self.senders, inputs):  # noqa: B905
-            lane.buffer[: len(data)] = memoryview(data)
-            lane.buffer.flush()
-        left = {lane: frames * lane.frame_bytes for lane in self.receivers + self.senders}
-        received = {lane: bytearray() for lane in self.receivers}
-        for lane, count in left.items():
-            lane.channel.transfer(lane.buffer, 0, count)
+        for port, data in zip(self.senders, inputs):  # noqa: B905
+            port.buffer[: len(data)] = memoryview(data)
+            port.buffer.flush()
+        left = {port: frames * port.frame_bytes for port in self.receivers + self.senders}
+        received = {port: bytearray() for port in self.receivers}
+        for port, count in left.items():
+            port.channel.transfer(port.buffer, 0, count)
         # From here, since starting a transfer takes a time that grows with the buffer.
         start = end = time.perf_counter()
         limit = self.spare_seconds + frames * self.frame_seconds
         while left:
             # Read first, so that a pause of this process cannot pass for one of the design.
             late = time.perf_counter() - start > limit
-            idle = [lane for lane in left if lane.channel.idle or lane.channel.error]
+            idle = [port for port in left if port.channel.idle or port.channel.error]
             if late and not idle:
-                waiting = ", ".join(lane.name for lane in left)
+                waiting = ", ".join(port.name for port in left)
                 raise Stopped("liveness", f"{frames} frames had not passed {waiting} after {limit:.3g} s")
-            if any(lane in received for lane in idle):
+            if any(port in received for port in idle):
                 end = time.perf_counter()
-            for lane in idle:
-                self._collect(lane, left, received)
+            for port in idle:
+                self._collect(port, left, received)
         return [bytes(data) for data in received.values()], end - start
 
-    def _collect(self, lane: Lane, left: dict[Lane, int], received: dict[Lane, bytearray]) -> None:
+    def _collect(self, port: DmaPort, left: dict[DmaPort, int], received: dict[DmaPort, bytearray]) -> None:
         try:
-            lane.channel.wait()
+            port.channel.wait()
         except RuntimeError as error:
             raise Stopped(
-                "protocol", f"the DMA of {lane.name} failed, as it does when tlast is late: {error}"
+                "protocol", f"the DMA of {port.name} failed, as it does when tlast is late: {error}"
             ) from None
-        count = lane.channel.transferred if lane in received else left[lane]
+        count = port.channel.transferred if port in received else left[port]
         if not count:
-            raise Stopped("protocol", f"{lane.name} ended a transfer with no bytes; is its tkeep set?")
-        if lane in received:
-            received[lane] += lane.buffer[:count].tobytes()
-        left[lane] -= count
-        if left[lane] > 0:
+            raise Stopped("protocol", f"{port.name} ended a transfer with no bytes; is its tkeep set?")
+        if port in received:
+            received[port] += port.buffer[:count].tobytes()
+        left[port] -= count
+        if left[port] > 0:
             self.rearmed = True
-            lane.channel.transfer(lane.buffer, 0, left[lane])
+            port.channel.transfer(port.buffer, 0, left[port])
         else:
-            del left[lane]
+            del left[port]
 
     def run(self, frames: int, batch: int) -> None:
         for first in range(0, frames, batch):
             count = min(batch, frames - first)
-            outputs, _ = self.transfer([_frames(lane, first, count) for lane in self.senders], count)
-            for lane, data in zip(self.receivers, outputs):  # noqa: B905
-                lane.data += data
+            outputs, _ = self.transfer([_frames(port, first, count) for port in self.senders], count)
+            for port, data in zip(self.receivers, outputs):  # noqa: B905
+                port.data += data
 
     def best_time(self, count: int) -> tuple[float, bool]:
         """The least seconds for `count` frames, and whether each time they gave the same outputs as before."""
-        inputs, before = ([_frames(lane, 0, count) for lane in lanes] for lanes in (self.senders, self.receivers))
+        inputs, before = ([_frames(port, 0, count) for port in ports] for ports in (self.senders, self.receivers))
         runs = [self.transfer(inputs, count) for _ in range(TIMINGS)]
         return min(seconds for _, seconds in runs), all(outputs == before for outputs, _ in runs)
 
 
-def _frames(lane: Lane, first: int, count: int) -> bytes:
+def _frames(port: DmaPort, first: int, count: int) -> bytes:
     """Past the last frame, it goes on from the first."""
-    start, end = first * lane.frame_bytes, (first + count) * lane.frame_bytes
-    return bytes((lane.data if end <= len(lane.data) else lane.data * -(-end // len(lane.data)))[start:end])
+    start, end = first * port.frame_bytes, (first + count) * port.frame_bytes
+    return bytes((port.data if end <= len(port.data) else port.data * -(-end // len(port.data)))[start:end])
 
 
 def work(request: dict[str, Any], at_exit: Callable[[Callable[[], object]], None]) -> dict[str, Any]:
@@ -146,14 +146,14 @@ def work(request: dict[str, Any], at_exit: Callable[[Callable[[], object]], None
         return {**answer, "stopped": ["timing", f"the overlay was built for {clocks} after its clock was set"]}
     batch, timed = request["batch"], request["timed_frames"]
     senders, receivers = (
-        [Lane(pynq, overlay, side, given, max(batch, timed)) for given in request[side]] for side in _DMA_CONTROL
+        [DmaPort(pynq, overlay, side, given, max(batch, timed)) for given in request[side]] for side in _DMA_CONTROL
     )
-    for lane in senders + receivers:
-        at_exit(lane.reset)
+    for port in senders + receivers:
+        at_exit(port.reset)
     streamer = Streamer(senders, receivers, request["counter"] and getattr(overlay, request["counter"]), request)
     try:
         streamer.run(request["frames"], batch)
-        answer["outputs"] = [packed(bytes(lane.data)) for lane in receivers]
+        answer["outputs"] = [packed(bytes(port.data)) for port in receivers]
         timed = min(timed, _MOST_REARMED) if streamer.rearmed else timed
         (one, same_one), (many, same_many) = streamer.best_time(1), streamer.best_time(timed)
     except Stopped as stop:

@@ -89,7 +89,9 @@ def _part_in_header(data: bytes) -> str:
 
 def _channels(modules: list[ElementTree.Element], channel: str, side: str) -> tuple[Channel, ...]:
     found = []
-    for module in (module for module in modules if module.get("MODTYPE") == "axi_dma"):
+    for module in modules:
+        if module.get("MODTYPE") != "axi_dma":
+            continue
         given = {each.get("NAME", "").upper(): each.get("VALUE", "") for each in module.iterfind("PARAMETERS/*")}
         name = module.attrib["FULLNAME"].strip("/")
         if int(given[f"C_INCLUDE_{channel}"]):

@@ -19,10 +19,12 @@ def word_bits(link: Link) -> int:
 def shell_verilog(graph: StreamGraph) -> str:
     if len(graph.inputs) + len(graph.outputs) > _MOST_STREAMS:
         raise Unsupported(f"the Zynq shell takes at most {_MOST_STREAMS} inputs and outputs together")
-    for link in (link for link in graph.outputs if not link.stream.elements):
-        raise BadInput(f"for a bitstream, set `elements` (a frame's length) for the stream {link.name}")
-    for link in (link for link in graph.outputs if not link.outer_pins.ready):
-        raise Unsupported(f"{link.name} has no ready, so it would lose beats whenever the DMA pauses")
+    for link in graph.outputs:
+        if not link.stream.elements:
+            raise BadInput(f"for a bitstream, set `elements` (a frame's length) for the stream {link.name}")
+    for link in graph.outputs:
+        if not link.outer_pins.ready:
+            raise Unsupported(f"{link.name} has no ready, so it would lose beats whenever the DMA pauses")
     links = wire_up(graph)[0]
     ports = {
         name: [

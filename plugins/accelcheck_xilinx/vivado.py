@@ -106,8 +106,9 @@ def _text(path: Path) -> str:
 
 
 def _copy_products(source: Path, folder: Path) -> None:
-    for name in (name for name in _PRODUCTS if (source / name).exists()):
-        shutil.copyfile(source / name, folder / name)
+    for name in _PRODUCTS:
+        if (source / name).exists():
+            shutil.copyfile(source / name, folder / name)
 
 
 @contextmanager
@@ -172,6 +173,7 @@ def _job(design: Design, graph: StreamGraph, bitstream: bool) -> str:
         lines += [("receiver", str(word_bits(link))) for link in graph.outputs]
         if board_part := design.target.setting("board_part"):
             lines.append(("board_part", str(board_part)))
-    for key, value in (line for line in lines if not line[1].isprintable()):
-        raise BadInput(f"Vivado cannot take the {key} {value!r}")
+    for key, value in lines:
+        if not value.isprintable():
+            raise BadInput(f"Vivado cannot take the {key} {value!r}")
     return "".join(f"{key} {value}\n" for key, value in lines)

@@ -84,7 +84,9 @@ def _around(graph: StreamGraph, netlist: Path) -> StreamGraph:
     """A graph of one unit, with the edge links of `graph`."""
     unit = Unit("netlist", "accel_netlist", resets={"rst_n": False}, cycles=graph.cycles)
     links = []
-    for wires in (wires for wires in wire_up(graph)[0] if wires.edge):
+    for wires in wire_up(graph)[0]:
+        if not wires.edge:
+            continue
         ports = {signal.role: f"{wires.port}_t{signal.role}" for signal in wires.signals}
         end = End(unit.name, replace(wires.link.outer_pins, width=None, **ports))  # type: ignore[arg-type]
         links.append(replace(wires.link, sink=end) if wires.edge == "in" else replace(wires.link, source=end))

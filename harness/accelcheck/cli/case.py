@@ -58,8 +58,9 @@ def run_options(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def pairs(flag: str, given: list[str]) -> dict[str, str]:
-    for each in (each for each in given if "=" not in each):
-        raise BadInput(f"{flag} takes NAME=VALUE, not {each!r}")
+    for each in given:
+        if "=" not in each:
+            raise BadInput(f"{flag} takes NAME=VALUE, not {each!r}")
     return {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in given)}
 
 
@@ -88,8 +89,9 @@ def build_case(bench: Bench, options: argparse.Namespace) -> Build:
 
     model = load(options.model, input_type=options.input_type) if options.model else None
     if options.rtl:
-        for flag in (flag for flag in ("backend", "target_fps", "fifo_sizing", "config") if getattr(options, flag)):
-            raise BadInput(f"--{flag.replace('_', '-')} is for compiling, and does not go with --rtl")
+        for flag in ("backend", "target_fps", "fifo_sizing", "config"):
+            if getattr(options, flag):
+                raise BadInput(f"--{flag.replace('_', '-')} is for compiling, and does not go with --rtl")
         return bench.rtl(options.rtl, model, **given_options(options))
     if model is None or bench.backend is None or bench.target is None:
         raise BadInput("give a MODEL and a --target (see `accelcheck targets`), or --rtl")

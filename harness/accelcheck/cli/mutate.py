@@ -67,6 +67,7 @@ def _mutate(options: argparse.Namespace) -> int:
     print(table(["kind", *counts["all"]], [[kind, *row.values()] for kind, row in counts.items()]))
     if missing:
         print(f"No place for: {', '.join(missing)}")
-    for row in (row for row in rows if row["status"] == "survived"):
-        print(printable(f"Survived ({row['kind']}): {row['fault']}"))
+    for row in rows:
+        if row["status"] == "survived":
+            print(printable(f"Survived ({row['kind']}): {row['fault']}"))
     return 1 if counts["all"]["survived"] else 0

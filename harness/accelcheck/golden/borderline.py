@@ -52,7 +52,7 @@ class Candidate:
     """False where `open` leaves some choices out."""
 
 
-class Judge:
+class BoundedEvaluator:
     """Evaluates frames with error bounds, against tensors that a device gave."""
 
     def __init__(
@@ -125,8 +125,9 @@ class Judge:
             values.update(zip(node.outputs, self.rules.bounded(node, inputs, outputs), strict=True))
             if node.op in RANKING_OPS and node.outputs[-1] in self.witnesses:
                 values[node.outputs[-1]] = self._rank(node, values, candidates)
-        for name in (name for name in self.graph.tensors if name in self.observed):
-            self._compare(name, values[name], candidates)
+        for name in self.graph.tensors:
+            if name in self.observed:
+                self._compare(name, values[name], candidates)
 
     def _rank(self, node: Node, values: Mapping[str, Bounded], candidates: Sequence[Candidate]) -> Bounded:
         x, golden = values[node.inputs[0]], values[node.outputs[-1]].centre

@@ -182,7 +182,9 @@ def _carried(
         return x.centre + (rng.choice([-1, 1], x.centre.shape) if rng else sign) * x.radius
 
     radii = [np.zeros(y.shape) for y in results]
-    for sign in (-1, 1) if any(x is not None and x.radius.any() for x in inputs) else ():
+    if not any(x is not None and x.radius.any() for x in inputs):
+        return radii
+    for sign in (-1, 1):
         moved = [(end(x, sign) if x.radius.any() else x.centre) if x else None for x in inputs]
         for radius, y, reached in zip(radii, results, apply_real(node, moved), strict=True):
             if y.dtype.kind == "f":

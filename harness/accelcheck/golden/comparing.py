@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from accelcheck.golden.borderline import Candidate, Judge
+from accelcheck.golden.borderline import BoundedEvaluator, Candidate
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.ir.comparison import Agreement, Comparison, Tolerance, unequal_frames
 from accelcheck.ir.frames import Integers
@@ -39,36 +39,36 @@ def compare(
     batch = max(1, _BATCH_ELEMENTS // sum(math.prod(tensor.frame_shape) for tensor in graph.tensors.values()))
     all_integers = all(array.dtype.kind != "f" for array in observed.values())
 
-    def judged(frames: Array, tapped: Mapping[str, Array]) -> tuple[Judge, list[Candidate]]:
-        judge = Judge(
+    def evaluated(frames: Array, tapped: Mapping[str, Array]) -> tuple[BoundedEvaluator, list[Candidate]]:
+        evaluator = BoundedEvaluator(
             graph,
             {name: array[frames] for name, array in feeds.items()},
             {**tapped, **{name: array[frames] for name, array in observed.items()}},
             {*codes, *tapped} if codes else (),
             tolerance,
         )
-        judge.run(candidates := [Candidate(row) for row in range(len(frames))])
-        return judge, candidates
+        evaluator.run(candidates := [Candidate(row) for row in range(len(frames))])
+        return evaluator, candidates
 
     for start in range(0, len(suspects), batch):
         frames = suspects[start : start + batch]
-        judge, candidates = judged(frames, {})
-        for candidate in (candidate for candidate in candidates if candidate.difference is None):
-            comparison.add(
-                int(frames[candidate.frame]), "borderline" if candidate.moved or all_integers else "close", None
-            )
+        evaluator, candidates = evaluated(frames, {})
+        for candidate in candidates:
+            if candidate.difference is None:
+                agreement: Agreement = "borderline" if candidate.moved or all_integers else "close"
+                comparison.add(int(frames[candidate.frame]), agreement, None)
         candidates = [candidate for candidate in candidates if candidate.difference]
         differing = frames[[candidate.frame for candidate in candidates]]
         tapped = (
             _usable(graph, taps(differing), len(differing)) if taps and candidates and not comparison.failed else {}
         )
-        inner_judge, inner_candidates = judged(differing, tapped) if tapped else (judge, candidates)
+        inner_evaluator, inner_candidates = evaluated(differing, tapped) if tapped else (evaluator, candidates)
         for frame, candidate, inner in zip(differing.tolist(), candidates, inner_candidates, strict=True):
             explained: bool | None = inner.difference is None
             if not explained and (searches_left or not comparison.failed):
                 searches_left -= comparison.failed
                 # Hardware's taps are the wires themselves. Software's come from another build, and may round otherwise.
-                explained = inner_judge.search(inner) if codes else judge.search(candidate)
+                explained = inner_evaluator.search(inner) if codes else evaluator.search(candidate)
             elif not explained and candidate.open and not comparison.counts["wrong"]:
                 explained = None
             difference = candidate.difference
@@ -77,7 +77,7 @@ def compare(
             vanished = own is not None and not np.array_equal(tapped[inner.tensor][inner.frame], own, equal_nan=True)
             if tapped and difference and inner.difference and not explained and not vanished:
                 difference = replace(
-                    inner.difference, largest=difference.largest, layer=inner_judge.layer(inner.tensor)
+                    inner.difference, largest=difference.largest, layer=inner_evaluator.layer(inner.tensor)
                 )
             comparison.add(frame, _AGREEMENTS[explained], difference)
     return comparison

@@ -44,7 +44,9 @@ def real(value: Value) -> Array:
 
 def code_type(peak: int) -> type[np.generic]:
     """The fastest type whose sums are exact up to `peak`."""
-    return np.float32 if peak <= 1 << 24 else np.float64 if peak <= 1 << 53 else np.int64
+    if peak <= 1 << 24:
+        return np.float32
+    return np.float64 if peak <= 1 << 53 else np.int64
 
 
 def is_whole(array: Array) -> bool:

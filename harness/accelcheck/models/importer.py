@@ -156,8 +156,9 @@ class _Importer:
         attributes = {each.name: _attribute(each) for each in proto.attribute}
         name, op, domain = proto.name or f"{proto.op_type}_{index}", proto.op_type, proto.domain
         node = Node(name, op, _trimmed(proto.input), _trimmed(proto.output), attributes, self.opsets.get("", 13), proto)
-        for missing in (each for each in node.inputs if each and each not in self.values):
-            raise BadInput(f"{node} reads {missing!r}, which nothing computes")
+        for source in node.inputs:
+            if source and source not in self.values:
+                raise BadInput(f"{node} reads {source!r}, which nothing computes")
         if domain in QONNX_DOMAINS and op in QONNX_OPS:
             return replace(node, op=QONNX_OPS[op])
         if domain in ("", "ai.onnx") and not onnx.defs.has(op):
@@ -165,8 +166,9 @@ class _Importer:
             raise BadInput(f"{node}: ONNX {onnx.__version__} has no operator {op!r}")
         if domain not in ("", "ai.onnx", CHANNELS_LAST) or not onnx.defs.has(op):
             raise Unsupported(f"{node}: the operator {op!r} of domain {domain!r} is not supported")
-        for reason in (reason for reason, ops in _REFUSED.items() if op in ops):
-            raise Unsupported(f"{node} is not supported, because {reason}")
+        for reason, ops in _REFUSED.items():
+            if op in ops:
+                raise Unsupported(f"{node} is not supported, because {reason}")
         shaping = node.inputs if op in _SHAPED_BY_VALUES else node.inputs[1:] if op in _SHAPED_BY_OPERANDS else ()
         if any(name in self.dtypes for name in shaping):
             raise Unsupported(f"{node}: a shape that depends on the input's values is not supported")

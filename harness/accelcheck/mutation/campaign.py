@@ -72,7 +72,9 @@ class Fate:
 
     @property
     def status(self) -> str:
-        return "equivalent" if self.mutant.equivalent else "caught" if self.failed else "survived"
+        if self.mutant.equivalent:
+            return "equivalent"
+        return "caught" if self.failed else "survived"
 
 
 def fate(build: Build, kind: str, mutant: Mutant, **run_options: Any) -> Fate:
@@ -91,9 +93,9 @@ def refuse_unhealthy(drawn: Sequence[Drawn], **run_options: Any) -> None:
         for build, kind, mutant in drawn
     }
     for build, port_fault in sorted(blanks, key=lambda blank: bool(blank[1])):
-        for check in fate(build, "", Mutant("", "", port_fault=port_fault), **run_options).failed:
+        if failed := fate(build, "", Mutant("", "", port_fault=port_fault), **run_options).failed:
             where = " inside the wrappers that plant faults at its ports" if port_fault else ""
-            raise BadInput(f"the design fails with no fault planted{where}, so mutants would show nothing. {check}")
+            raise BadInput(f"the design fails with no fault planted{where}, so mutants would show nothing. {failed[0]}")
 
 
 def in_parallel(work: Callable[..., Any], drawn: Sequence[Drawn], jobs: int) -> Iterator[Any]:

@@ -45,9 +45,10 @@ class _Port:
 
     def declarations(self) -> Iterator[str]:
         widths = {"data": self.width, "valid": 1, "ready": 1, "last": 1, "keep": self.pins.keep_bits}
-        for role in (role for role in widths if getattr(self.pins, role)):
-            direction = "input" if self.is_input != (role == "ready") else "output"
-            yield f"{direction} wire [{widths[role] - 1}:0] {self.pin(role)}"
+        for role, width in widths.items():
+            if getattr(self.pins, role):
+                direction = "input" if self.is_input != (role == "ready") else "output"
+                yield f"{direction} wire [{width - 1}:0] {self.pin(role)}"
 
     def mutant(self, fault: str, description: str, lane: int = 0, equivalent: str = "") -> Mutant:
         return Mutant(self.unit, description, port_fault=(self.number, fault, lane), equivalent=equivalent)

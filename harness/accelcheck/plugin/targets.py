@@ -51,8 +51,9 @@ class Target(Schema):
     def setting(self, name: str, default: Any = None) -> Any:
         """One of `settings`. Any plugin may have keys there, so only a near miss of this name is an error."""
         if name not in self.settings:
-            for key in (key for key in self.settings if difflib.get_close_matches(key.lower(), [name], cutoff=0.85)):
-                raise BadInput(f"the settings for {self.name}: unknown key {key!r}. Did you mean {name!r}?")
+            for key in self.settings:
+                if difflib.get_close_matches(key.lower(), [name], cutoff=0.85):
+                    raise BadInput(f"the settings for {self.name}: unknown key {key!r}. Did you mean {name!r}?")
         return self.settings.get(name, default)
 
 

@@ -72,10 +72,10 @@ def _all_rows(sizes: Mapping[str, int], constraints: Sequence[Constraint], too_m
 
 def _tied_axes(constraints: Sequence[Constraint]) -> list[set[str]]:
     groups: list[set[str]] = []
-    for scope in (set(each.scope) for each in constraints):
-        groups = [each for each in groups if not each & scope] + [
-            scope.union(*(each for each in groups if each & scope))
-        ]
+    for constraint in constraints:
+        scope = set(constraint.scope)
+        joined = scope.union(*(each for each in groups if each & scope))
+        groups = [each for each in groups if not each & scope] + [joined]
     return groups
 
 
@@ -86,7 +86,7 @@ def _covering(sizes: Mapping[str, int], strength: int, groups: Sequence[tuple[li
     # can hold. So each group of tied axes tells it at once whether a part of a row can be completed.
     def condition(axes: list[str], valid: list[Row]) -> dict[str, object]:
         holding = [
-            [int("".join("01"[row[column] == value] for row in valid), 2) for value in range(sizes[axis])]
+            [int("".join("1" if row[column] == value else "0" for row in valid), 2) for value in range(sizes[axis])]
             for column, axis in enumerate(axes)
         ]
 

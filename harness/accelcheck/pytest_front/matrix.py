@@ -157,14 +157,16 @@ def _axes(given: Matrix, metafunc: pytest.Metafunc, wanted: Filter) -> dict[str,
     axes = {axis: _entries(axis, values, known.get(axis)) for axis, values in given.axes.items()}
     if given.builder and ("model" in axes or "model" not in metafunc.fixturenames):
         raise BadInput("with a builder, `model` is an argument of the test and not an axis")
-    for axis in axes.keys() - {*metafunc.fixturenames, *defaults, *(["bits"] if "model" in axes else [])}:
+    if unused := axes.keys() - {*metafunc.fixturenames, *defaults, *(["bits"] if "model" in axes else [])}:
+        axis = next(iter(unused))
         if given.builder:
             raise unknown("axis", axis, defaults)
         raise BadInput(f"the axis {axis!r} is not an argument of the test, so it would change nothing")
     if check := getattr(given.builder, "check", None):
-        for axis in (axis for axis in axes if axis in defaults):
-            for entry in axes[axis]:
-                check(axis, entry.value)
+        for axis in axes:
+            if axis in defaults:
+                for entry in axes[axis]:
+                    check(axis, entry.value)
     if "model" in axes:
         axes["model"] = _models(axes["model"], axes.pop("bits", None), wanted)
     elif "bits" in axes and wanted.bits:
@@ -182,8 +184,9 @@ def _values(entries: Mapping[str, Entry]) -> dict[str, Any]:
 def _constraint(rule: Rule, axes: Mapping[str, list[Entry]], defaults: Mapping[str, Any]) -> Constraint:
     names = list(inspect.signature(rule).parameters)
     homes = {axis: axis for axis in axes} | ({"bits": "model"} if "model" in axes else {})
-    for name in (name for name in names if name not in homes and name not in defaults):
-        raise unknown("axis in `where`", name, [*homes, *defaults])
+    for name in names:
+        if name not in homes and name not in defaults:
+            raise unknown("axis in `where`", name, [*homes, *defaults])
     scope = tuple(dict.fromkeys(homes[name] for name in names if name in homes))
 
     def allows(*indices: int) -> bool:
@@ -204,7 +207,8 @@ def expand(mark: pytest.Mark, metafunc: pytest.Metafunc, wanted: Filter) -> tupl
     chosen = chosen_rows({axis: len(entries) for axis, entries in axes.items()}, strength, constraints)
     if not (wanted.models or wanted.files or wanted.bits):
         for column, (axis, entries) in enumerate(axes.items()):
-            for index in sorted(set(range(len(entries))) - {row[column] for row in chosen}):
+            if left_out := set(range(len(entries))) - {row[column] for row in chosen}:
+                index = min(left_out)
                 raise BadInput(f"no valid row has {entries[index].id} on the axis {axis!r}, so it would test nothing")
     rows = []
     for indices in chosen:

@@ -31,11 +31,13 @@ class Selection:
         asked = [registry.find_backend(name) for name in backends]
         if not targets:
             # A flow that is asked for by its marker, and has no default target, brings its first one.
-            for marker in (each for each in markers if each not in [target.marker for target in chosen]):
-                chosen += [each for each in known if each.marker == marker][:1]
+            for marker in markers:
+                if marker not in [target.marker for target in chosen]:
+                    chosen += [each for each in known if each.marker == marker][:1]
             # A backend that fits no default target brings the first one that it does fit.
-            for backend in (each for each in asked if not any(map(each.fits, chosen))):
-                chosen += [each for each in known if backend.fits(each)][:1]
+            for backend in asked:
+                if not any(map(backend.fits, chosen)):
+                    chosen += [each for each in known if backend.fits(each)][:1]
         files = {registry.find_target(name).name: name for name in names or () if name.lower().endswith(".toml")}
         pairs = [
             Pair(each, backend, files.get(each.name, each.name))

@@ -81,8 +81,12 @@ class Case:
     def bypasses(self) -> Iterator[Case]:
         """Each node in turn left out, its readers taking one of its inputs."""
         tensors, outputs = self.model.graph.tensors, [each.name for each in self.proto.graph.output]
-        for node in (node for node in self.proto.graph.node if node.output[0] in tensors):
-            for source in (name for name in node.input if name in tensors and node.output[0] not in outputs):
+        for node in self.proto.graph.node:
+            if node.output[0] not in tensors or node.output[0] in outputs:
+                continue
+            for source in node.input:
+                if source not in tensors:
+                    continue
                 nodes = [_copy(each) for each in self.proto.graph.node]
                 for each in nodes:
                     each.input[:] = [source if name == node.output[0] else name for name in each.input]
@@ -140,9 +144,10 @@ class Case:
         ends = [onnx.ValueInfoProto(name=name) for name in outputs or [each.name for each in self.proto.graph.output]]
         proto = extract(self.proto, inputs, ends, nodes=nodes, constants=constants, types=types)
         proto.graph.name = "reduced"
-        for attribute in (each for node in proto.graph.node for each in node.attribute):
-            if groups and attribute.name == "group" and attribute.i == groups[0]:
-                attribute.i = groups[1]
+        for node in proto.graph.node:
+            for attribute in node.attribute:
+                if groups and attribute.name == "group" and attribute.i == groups[0]:
+                    attribute.i = groups[1]
         return Case(proto, {each.name: calls[each.name] for each in proto.graph.input})
 
     def declare_outputs(self) -> None:
@@ -162,6 +167,7 @@ def _refitted(node: onnx.NodeProto, arrays: Mapping[str, Array]) -> onnx.NodePro
     """A convolution states its kernel's shape twice."""
     node = _copy(node)
     if node.op_type in ("Conv", "ConvTranspose") and node.input[1] in arrays:
-        for attribute in (each for each in node.attribute if each.name == "kernel_shape"):
-            attribute.ints[:] = arrays[node.input[1]].shape[-len(attribute.ints) :]
+        for attribute in node.attribute:
+            if attribute.name == "kernel_shape":
+                attribute.ints[:] = arrays[node.input[1]].shape[-len(attribute.ints) :]
     return node

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from accelcheck.rtl.naming import words
-from accelcheck.rtl.netlist import Netlist, Node, Port, child, walk
+from accelcheck.rtl.netlist import ModulePort, Netlist, Node, child, walk
 from accelcheck.rtl.schema import DesignKeys, about
 from accelcheck.support.errors import BadInput, choose
 
@@ -81,10 +81,11 @@ class _Uses:
             if signal := _signal(child(edge, "sensp")):
                 use = "async" if len(edges) > 1 and signal[0] in read else "clock"
                 self.direct[signal[0]].add((use, signal[1] == (edge["edgeType"] == "POS")))
-        for address, level in (each for node in body for each in _forcing(node)):
-            self.direct[address].add(("sync", level))
+        for node in body:
+            for address, level in _forcing(node):
+                self.direct[address].add(("sync", level))
 
-    def levels(self, port: Port, use: str) -> set[bool]:
+    def levels(self, port: ModulePort, use: str) -> set[bool]:
         """The levels of a port at which it acts as a `clock`, or as an `async` or `sync` reset."""
         seen, waiting = set(), [(port.address, True)]
         while waiting:
@@ -94,11 +95,11 @@ class _Uses:
         return {level == upright for address, upright in seen for kind, level in self.direct[address] if kind == use}
 
 
-def _plain(port: Port) -> str:
+def _plain(port: ModulePort) -> str:
     return "_".join(word.lower() for word in words(port.name) if not word.isdigit())
 
 
-def _is_active_high(port: Port, uses: _Uses) -> bool:
+def _is_active_high(port: ModulePort, uses: _Uses) -> bool:
     name = _RESET.search(_plain(port))
     named_low = bool(name and (name["before"] or name["after"]))
     levels = uses.levels(port, "async") or uses.levels(port, "sync")
@@ -109,7 +110,9 @@ def _is_active_high(port: Port, uses: _Uses) -> bool:
     return levels.pop() if len(levels) == 1 else not named_low
 
 
-def controls(path: Path, keys: DesignKeys, netlist: Netlist, free: list[Port]) -> tuple[list[str], dict[str, bool]]:
+def controls(
+    path: Path, keys: DesignKeys, netlist: Netlist, free: list[ModulePort]
+) -> tuple[list[str], dict[str, bool]]:
     """Among the inputs that are `free`: the clocks, and each reset with whether it is active high."""
     ports, uses = {port.name: port for port in free if port.width == 1}, _Uses(netlist)
     with about(path, "reset"):

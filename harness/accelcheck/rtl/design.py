@@ -13,7 +13,7 @@ from accelcheck.rtl.edges import edge_bundles, stream_of
 from accelcheck.rtl.elaborate import Parameters, elaborate
 from accelcheck.rtl.layout import files_of
 from accelcheck.rtl.naming import Bundle
-from accelcheck.rtl.netlist import Netlist, Node, Port, child, number, source_name
+from accelcheck.rtl.netlist import ModulePort, Netlist, Node, child, number, source_name
 from accelcheck.rtl.probes import look_inside
 from accelcheck.rtl.schema import DesignKeys, about
 from accelcheck.rtl.sources import gather
@@ -45,8 +45,9 @@ def load_design(path: Path, model: Model | None, parameters: Parameters, clock_n
     clocks, resets = controls(path, keys, netlist, free)
     with about(path, "ties"):
         if undriven := [port.name for port in free if port.name not in (*clocks, *resets)]:
+            noun = "inputs" if len(undriven) > 1 else "input"
             raise BadInput(
-                f"nothing drives the input{'s' * (len(undriven) > 1)} {', '.join(undriven)}. Give a value under "
+                f"nothing drives the {noun} {', '.join(undriven)}. Give a value under "
                 "[ties], or name it as the `clock`, the `reset` or a port of a stream"
             )
     with about(path, "latency"):
@@ -73,10 +74,11 @@ def load_design(path: Path, model: Model | None, parameters: Parameters, clock_n
 
 def _refuse_unrunnable(netlist: Netlist, top: Node) -> None:
     reserved = {each.stem for each in (HW / "tb").iterdir()} | {"ac_testbench", "accel_top"} - {source_name(top)}
-    for module in (module for module in netlist.modules if source_name(module) in reserved):
-        file, line = netlist.place(module)
-        raise BadInput(f"{file}:{line}: the testbench has a module named {source_name(module)}; rename this one")
-    for stop in netlist.refusals():
+    for module in netlist.modules:
+        if source_name(module) in reserved:
+            file, line = netlist.place(module)
+            raise BadInput(f"{file}:{line}: the testbench has a module named {source_name(module)}; rename this one")
+    if stop := next(netlist.refusals(), None):
         file, line = netlist.place(stop)
         said = file.read_text(errors="replace").split("\n")[line - 1 : line] if file.is_file() else []
         raise BadInput(f"{file}:{line}: the design stops at once with these parameters: {''.join(said).strip()}")
@@ -109,7 +111,7 @@ def _matching(kind: str, pattern: str, names: Iterable[str]) -> list[str]:
     return found
 
 
-def _ties(path: Path, keys: DesignKeys, ports: list[Port]) -> dict[str, int]:
+def _ties(path: Path, keys: DesignKeys, ports: list[ModulePort]) -> dict[str, int]:
     inputs, ties = {port.name: port for port in ports if port.is_input}, {}
     # A port's own entry wins over a pattern.
     for pattern, value in sorted(keys.ties.items(), key=lambda entry: "*" not in entry[0]):
@@ -118,7 +120,7 @@ def _ties(path: Path, keys: DesignKeys, ports: list[Port]) -> dict[str, int]:
                 if (width := inputs[name].width) is None:
                     raise BadInput(f"{name} is not a packed vector; wrap the design in a module that drives it")
                 if not -(1 << width - 1) <= value < 1 << width:
-                    raise BadInput(f"{value} does not fit the {width} bit{'s' * (width > 1)} of {name}")
+                    raise BadInput(f"{value} does not fit the {width} {'bits' if width > 1 else 'bit'} of {name}")
                 ties[name] = value % (1 << width)
     return ties
 
@@ -167,5 +169,7 @@ def port_table(design: StreamGraph) -> list[list[str]]:
         stream, pins = link.stream, link.outer_pins
         words = [f"{'output' if link.source else 'input'} of {stream.lanes} x {stream.dtype.name}"]
         words += [role for role in ("valid", "ready", "last", "keep") if getattr(pins, role)]
-        rows.append([link.name, ", ".join(words + [f"carries {stream.tensor!r}"] * bool(stream.tensor))])
+        if stream.tensor:
+            words.append(f"carries {stream.tensor!r}")
+        rows.append([link.name, ", ".join(words)])
     return rows + [[name, f"tied to {value}"] for name, value in unit.ties.items()]

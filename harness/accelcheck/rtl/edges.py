@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from accelcheck.rtl.naming import Bundle, bundles
-from accelcheck.rtl.netlist import Port
+from accelcheck.rtl.netlist import ModulePort
 from accelcheck.rtl.schema import DesignKeys, StreamKeys, about
 from accelcheck.streams.graph import Pins, Stream
 from accelcheck.support.errors import BadInput, choose
@@ -15,7 +15,7 @@ Counter = Callable[[int | str], int]
 """Gives the value of a number or a parameter."""
 
 
-def _bundle(path: Path, name: str, keys: StreamKeys, ports: dict[str, Port]) -> Bundle:
+def _bundle(path: Path, name: str, keys: StreamKeys, ports: dict[str, ModulePort]) -> Bundle:
     """A table is named for a stream, or for its data port. Its keys name the ports that cannot be told by name."""
     found = bundles(ports.values())
     by_data = {each.ports["data"].name: each for each in found}
@@ -48,7 +48,7 @@ def _bundle(path: Path, name: str, keys: StreamKeys, ports: dict[str, Port]) -> 
     return replace(bundle, name=name)
 
 
-def edge_bundles(path: Path, keys: DesignKeys, ports: list[Port], tied: set[str]) -> list[Bundle]:
+def edge_bundles(path: Path, keys: DesignKeys, ports: list[ModulePort], tied: set[str]) -> list[Bundle]:
     free = {port.name: port for port in ports if port.name not in tied}
     chosen = [_bundle(path, name, table, free) for name, table in keys.streams.items()]
     owners: dict[str, str] = {}

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from accelcheck.rtl.netlist import Netlist, source_name
@@ -72,11 +71,13 @@ def elaborate(path: Path, sources: Sources, top: str | None, parameters: Paramet
             failure = error
     # A name may be misspelt, and a run without it tells which names there are.
     for tried in dict.fromkeys([top, None]):
-        netlist = None
-        with suppress(*[Placed] * bool(top)):
+        try:
             netlist = _run(sources, tried, {})
-        if netlist:
-            top, parameters = _spelt(path, netlist, top, parameters)
-            return _run(sources, top, parameters), parameters
+        except Placed:
+            if not top:
+                raise
+            continue
+        top, parameters = _spelt(path, netlist, top, parameters)
+        return _run(sources, top, parameters), parameters
     assert failure is not None
     raise failure

@@ -27,7 +27,7 @@ def files_of(path: Path, keys: DesignKeys, sources: Sources, netlist: Netlist) -
     clash = any(os.path.relpath(each, root) in OWN_FILES for each in hdl + headers)
 
     def name(each: Path) -> str:
-        return Path("design" * clash, os.path.relpath(each, root)).as_posix()
+        return Path("design" if clash else "", os.path.relpath(each, root)).as_posix()
 
     return StreamGraph(
         units=(),

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from accelcheck.rtl.netlist import Port
+from accelcheck.rtl.netlist import ModulePort
 from accelcheck.streams.graph import Pins
 
 _SPELLINGS = {
@@ -30,7 +30,7 @@ class Bundle:
 
     name: str
     is_input: bool
-    ports: dict[str, Port] = field(default_factory=dict)
+    ports: dict[str, ModulePort] = field(default_factory=dict)
 
     @property
     def has_handshake(self) -> bool:
@@ -44,7 +44,7 @@ class Bundle:
         return Pins(prefix + data.name, name("valid"), name("ready"), data.width, name("last"), name("keep"), bits)
 
 
-def _role(port: Port) -> tuple[str, tuple[str, ...], str] | None:
+def _role(port: ModulePort) -> tuple[str, tuple[str, ...], str] | None:
     """What a port does, the words that its stream's other ports share, and its name without the role."""
     parts = words(re.sub(r"(?<![A-Z])T(?=[A-Z][a-z])", "_", port.name))
     at = next((at for at in reversed(range(len(parts))) if parts[at].lower() in _ROLES), None)
@@ -58,7 +58,7 @@ def _role(port: Port) -> tuple[str, tuple[str, ...], str] | None:
     return role, shared, "_".join(filter(None, (before.strip("_"), after.strip("_"))))
 
 
-def bundles(ports: Iterable[Port]) -> list[Bundle]:
+def bundles(ports: Iterable[ModulePort]) -> list[Bundle]:
     """Each has data at least. The members of an interface have no direction, and count as an output."""
     groups: dict[tuple[tuple[str, ...], bool], Bundle] = {}
     stems: dict[str, str] = {}
@@ -73,6 +73,7 @@ def bundles(ports: Iterable[Port]) -> list[Bundle]:
         if all(stems[port.name].lower() == stem.lower() for port in bundle.ports.values()):
             bundle.name = stem
     names = Counter(bundle.name for bundle in whole)
-    for bundle in (bundle for bundle in whole if not bundle.name or names[bundle.name] > 1):
-        bundle.name = f"{bundle.name}_{'in' if bundle.is_input else 'out'}".lstrip("_")
+    for bundle in whole:
+        if not bundle.name or names[bundle.name] > 1:
+            bundle.name = f"{bundle.name}_{'in' if bundle.is_input else 'out'}".lstrip("_")
     return whole

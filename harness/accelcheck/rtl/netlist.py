@@ -16,7 +16,7 @@ Node = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Port:
+class ModulePort:
     name: str
     direction: str
     """INPUT, OUTPUT or INOUT; empty for a member of an interface."""
@@ -114,10 +114,12 @@ class Netlist:
         file, start, _ = node["loc"].split(",")
         return self.files[file], int(start.partition(":")[0])
 
-    def ports(self, module: Node) -> list[Port]:
+    def ports(self, module: Node) -> list[ModulePort]:
         """Of an interface, its members."""
         return [
-            Port(each["name"], each.get("direction", "").replace("NONE", ""), self.width(each["dtypep"]), each["addr"])
+            ModulePort(
+                each["name"], each.get("direction", "").replace("NONE", ""), self.width(each["dtypep"]), each["addr"]
+            )
             for prefix, each in items(module)
             if each["type"] == "VAR" and not prefix and not each.get("isParam")
             if module["type"] == "IFACE" or each.get("direction", "NONE") != "NONE"

@@ -108,14 +108,17 @@ class _Finder:
         for indices in by_wires.values():
             # A module that only passes the handshake through still has two links, with its logic between them.
             ends = [met[index][0] for index in indices]
-            for end in ends[1:] if sum(index < own for index in indices) < 2 else ():
-                self.links.join(ends[0], end)
+            if sum(index < own for index in indices) < 2:
+                for end in ends[1:]:
+                    self.links.join(ends[0], end)
 
     def _interface(self, cell: Node, path: str, prefix: str) -> Iterator[tuple[_End, list[str | None]]]:
         bounds = [number(child(child(cell, "rangep"), side)) for side in ("leftp", "rightp")]
         suffixes = [f"[{index}]" for index in span("{}:{}".format(*bounds))] if cell.get("rangep") else [""]
         for bundle in bundles(self.netlist.ports(self.netlist[cell["modp"]])):
-            for suffix in suffixes if bundle.has_handshake else ():
+            if not bundle.has_handshake:
+                continue
+            for suffix in suffixes:
                 name = prefix + identifier(cell["name"]) + suffix
                 shown = name if bundle.name == "out" else f"{name}.{bundle.name}"
                 self.ends.append(end := _End(path, shown, None, _pins(bundle, _below(path, name))))
@@ -155,7 +158,9 @@ def look_inside(netlist: Netlist, top: Node, unit: str) -> Inside:
     paths = {end.path for end in finder.ends}
     fed = {end.path for end in finder.ends if end.is_input}
     inside = Inside([], {})
-    for ends in (ends for ends in links.values() if finder.loose.isdisjoint(ends)):
+    for ends in links.values():
+        if not finder.loose.isdisjoint(ends):
+            continue
         sender, receiver = _innermost(ends, False), _innermost(ends, True)
         if edges := [end for end in ends if not end.path and end.is_input is not None]:
             part = receiver if edges[0].is_input else sender

@@ -163,10 +163,11 @@ def _expanded(word: str) -> str:
 def gather(path: Path, keys: DesignKeys) -> Sources:
     sources = Sources(_absolute(path.parent))
     with about(path, "include_folders"):
-        for folder in (each for name in keys.include_folders for each in matching(name, sources.folder)):
-            if not folder.is_dir():
-                raise BadInput(f"{folder} is not a folder")
-            sources.include_folders.append(folder)
+        for name in keys.include_folders:
+            for folder in matching(name, sources.folder):
+                if not folder.is_dir():
+                    raise BadInput(f"{folder} is not a folder")
+                sources.include_folders.append(folder)
     with about(path, "sources"):
         for pattern in keys.sources:
             sources.add(matching(pattern, sources.folder))

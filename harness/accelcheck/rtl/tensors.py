@@ -65,7 +65,8 @@ def with_tensors(path: Path, links: list[Link], tables: Mapping[str, StreamKeys]
         if len(set(outputs.values())) < len(outputs):
             raise BadInput("two output streams carry one tensor; check such a design with --expect and no model")
         read = {name for node in graph.between(inputs.values(), list(outputs.values())) for name in node.inputs}
-        for name in (read | set(outputs.values())).intersection(graph.inputs).difference(inputs.values()):
+        if bypassing := (read | set(outputs.values())).intersection(graph.inputs).difference(inputs.values()):
+            name = next(iter(bypassing))
             raise BadInput(f"the outputs depend on the model's input {name!r} other than through the input streams")
     carrying = []
     for link in links:

@@ -51,8 +51,9 @@ def _stimulus(layer: Layer, ranges: Ranges, most: int, rng: np.random.Generator)
     for name, frames in aimed.items():
         codes = np.vstack([*frames, ranges.box(name).random(count - len(frames), rng)])
         codes = codes.reshape(count, *layer.model.tensors[name].frame_shape)
-        for link in (link for link in layer.inputs if tensor_of(link) == name):
-            sent[link.name] = onto_link(layer.model, link, codes, clip=True)
+        for link in layer.inputs:
+            if tensor_of(link) == name:
+                sent[link.name] = onto_link(layer.model, link, codes, clip=True)
     return sent
 
 
@@ -160,10 +161,12 @@ class Alone:
         for layer, frames in self.frames.items():
             if any(link.depth == outcome.state(link).peak < frames * link.stream.beats for link in layer.inner):
                 continue
-            for unit in (unit for unit in layer.units if unit.cycles and unit.slack is not None):
+            for unit in layer.units:
+                if not unit.cycles or unit.slack is None:
+                    continue
                 fed = [gap for link in layer.inner if link.sink and link.sink.unit == unit.name for gap in gaps(link)]
                 took = max(min(gaps(link)) for link in layer.links if link.source and link.source.unit == unit.name)
-                if took > max([(unit.cycles or 0) * (1 + (unit.slack or 0)), *fed]):
+                if took > max([unit.cycles * (1 + unit.slack), *fed]):
                     text = f"Driven alone, {unit.name} takes {took:,} cycles a frame"
                     text += f", against its estimate of {unit.cycles:,}."
                     yield self._blame(layer, "throughput", outcome, took, text)
@@ -173,7 +176,9 @@ class Alone:
             for link in layer.outputs:
                 got = outcome.beats(link)
                 right = pack(outputs[layer][link.name], link.stream)[: len(got)]
-                for beat in np.flatnonzero((got != right).any(1))[:1].tolist():
+                wrong = np.flatnonzero((got != right).any(1))
+                if wrong.size:
+                    beat = int(wrong[0])
                     text = (
                         f"Driven alone, {layer.name} is right at full rate, but under stalls its beat {beat:,} differs."
                     )

@@ -12,7 +12,7 @@ from cocotb.triggers import Event, RisingEdge
 _ENDS_ITSELF = getattr(cocotb, "SIM_NAME", "") == "Verilator"
 
 
-@cocotb.test(expect_error=(SimFailure,) * _ENDS_ITSELF)
+@cocotb.test(expect_error=(SimFailure,) if _ENDS_ITSELF else ())
 async def run_testbench(dut: Any) -> None:
     Clock(dut.clk, 10, "ns", impl="gpi").start(start_high=False)
     await (Event().wait() if _ENDS_ITSELF else RisingEdge(dut.done))

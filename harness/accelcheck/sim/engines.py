@@ -104,8 +104,9 @@ def _icarus(design: Design, waves: bool) -> Program:
                 design.top,
                 "-f",
                 f"{scratch}/options.f",
-                *["-DAC_DUMP"] * waves,
             ]
+            if waves:
+                options.append("-DAC_DUMP")
             command: list[str | Path] = [
                 icarus.path,
                 *options,

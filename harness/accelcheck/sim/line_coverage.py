@@ -21,7 +21,9 @@ class LineCoverage:
     def add(self, folder: Path) -> None:
         """Count the pass that ran in `folder`, less the testbench."""
         path = folder / "coverage.dat"
-        for line in path.read_text(encoding="utf-8").split("\n")[1:-1] if path.exists() else []:
+        if not path.exists():
+            return
+        for line in path.read_text(encoding="utf-8").split("\n")[1:-1]:
             point, _, count = line.removeprefix("C '").rpartition("' ")
             if _fields(point)["f"].removeprefix("./") in self.sources:
                 self.counts[point] += int(count)

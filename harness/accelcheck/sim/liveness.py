@@ -27,8 +27,12 @@ class _Hop:
     @property
     def condition(self) -> str:
         if self.state.valid:
-            return "moving" if self.state.ready else "offered" if self.endless else "blocked"
-        return "done" if self.done else "starved" if self.state.ready else "idle"
+            if self.state.ready:
+                return "moving"
+            return "offered" if self.endless else "blocked"
+        if self.done:
+            return "done"
+        return "starved" if self.state.ready else "idle"
 
 
 _Waits = dict[str, dict[str, _Hop]]
@@ -55,11 +59,13 @@ def _hops(outcome: Outcome) -> list[_Hop]:
 def _waits(hops: list[_Hop]) -> _Waits:
     """For each part, the parts that it waits for. One that cannot send is not held up by its input."""
     waits: _Waits = {}
-    for hop in (hop for hop in hops if hop.condition == "blocked"):
-        waits.setdefault(hop.sender, {})[hop.receiver] = hop
+    for hop in hops:
+        if hop.condition == "blocked":
+            waits.setdefault(hop.sender, {})[hop.receiver] = hop
     blocked = set(waits)
-    for hop in (hop for hop in hops if hop.condition in ("starved", "idle") and hop.receiver not in blocked):
-        waits.setdefault(hop.receiver, {})[hop.sender] = hop
+    for hop in hops:
+        if hop.condition in ("starved", "idle") and hop.receiver not in blocked:
+            waits.setdefault(hop.receiver, {})[hop.sender] = hop
     return waits
 
 
@@ -101,7 +107,8 @@ def _culprit(hops: list[_Hop]) -> str:
     loop = _loop(waits, {_OUTSIDE})
     if any(hop.condition == "blocked" for hop in loop) and not any(hop.condition == "blocked" for _, hop in ends):
         return _described(loop)
-    for part, hop in ends or [(hop.sender, hop) for hop in loop if hop.sender in glue]:
+    if suspects := ends or [(hop.sender, hop) for hop in loop if hop.sender in glue]:
+        part, hop = suspects[0]
         fault = "does not take the beat on" if hop.condition == "blocked" else "sends nothing more on"
         return f"Likely culprit: {part}, which {fault} {hop.state.watch.name}."
     return _described(loop) if loop else ""
@@ -111,7 +118,9 @@ def hang(outcome: Outcome) -> Incident | None:
     if outcome.ending == "finished":
         return None
     if outcome.stop:
-        when = "" if not outcome.streams else ", in reset" if outcome.cycles < 0 else f", in cycle {outcome.cycles:,}"
+        when = ""
+        if outcome.streams:
+            when = ", in reset" if outcome.cycles < 0 else f", in cycle {outcome.cycles:,}"
         return Incident(outcome.cycles, outcome.stop + when)
     hops = _hops(outcome)
     rows = [

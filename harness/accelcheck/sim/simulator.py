@@ -55,7 +55,7 @@ class Simulator:
         design = engines.Design(
             graph,
             rtl,
-            files=testbench.design_files + [TOP_FILE] * (not trial),
+            files=testbench.design_files if trial else [*testbench.design_files, TOP_FILE],
             top="ac_testbench",
             write_extra=testbench.write_sources,
             extra_key=[testbench.texts, [cache.digest(path) for path in sorted((HW / "tb").iterdir())]],

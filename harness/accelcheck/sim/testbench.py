@@ -59,10 +59,12 @@ class Testbench:
         self.links, self.instances = wire_up(graph, trial)
         self.watches: list[Watch] = []
         for wires in self.links:
-            for side in ("sent", "taken")[: 1 + wires.fifo]:
-                self.watches.append(self._link_watch(wires, side))
-        for probe in () if trial else graph.probes:
-            self.watches.append(self._probe_watch(probe))
+            self.watches.append(self._link_watch(wires, "sent"))
+            if wires.fifo:
+                self.watches.append(self._link_watch(wires, "taken"))
+        if not trial:
+            for probe in graph.probes:
+                self.watches.append(self._probe_watch(probe))
         self._slots: dict[tuple[str | int, str], int] = {}
         shared = {"links": self.links, "trial": trial, "setting": self._setting, "top": top_name(graph)}
         self.texts = {TOP_FILE: render(TOP_FILE, units=self.instances.values(), **shared)} if trial else {}
@@ -117,15 +119,16 @@ class Testbench:
                 if part:
                     streams.setdefault(part, []).append(watch)
         activities = {}
-        for part in (part for part in inputs if part in outputs):
+        for part in inputs:
+            if part not in outputs:
+                continue
             if all(each.probe and not each.probe.must_drain for each in inputs[part]):
                 continue
             moves = [f"({each.valid} && {each.ready})" for each in inputs[part] + outputs[part]]
             blocked = " || ".join(f"({each.valid} && !{each.ready})" for each in outputs[part])
             fed = " && ".join(each.valid for each in inputs[part])
-            activities[part] = _Activity(
-                " || ".join([*moves, f"({fed} && !({blocked}))"]), blocked, *moves * (len(moves) == 2)
-            )
+            busy = " || ".join([*moves, f"({fed} && !({blocked}))"])
+            activities[part] = _Activity(busy, blocked, *moves) if len(moves) == 2 else _Activity(busy, blocked)
         return activities
 
     @staticmethod

@@ -43,14 +43,23 @@ class Flavour:
 
     @property
     def options(self) -> list[str]:
-        options = ["--vpi"] * self.vpi + ["--trace-fst", "--trace-structs"] * self.waves
-        return options + ["--coverage-line", "--coverage-toggle"] * self.coverage
+        options = []
+        if self.vpi:
+            options.append("--vpi")
+        if self.waves:
+            options += ["--trace-fst", "--trace-structs"]
+        if self.coverage:
+            options += ["--coverage-line", "--coverage-toggle"]
+        return options
 
     @property
     def defines(self) -> list[str]:
         values = {"VM_TRACE": self.waves, "VM_TRACE_FST": self.waves, "VM_COVERAGE": self.coverage, "VM_SC": False}
+        defines = [f"-D{name}={int(value)}" for name, value in values.items()]
         # cocotb's main loop keeps the time itself, and the context's would stay at 0.
-        return [f"-D{name}={int(value)}" for name, value in values.items()] + ["-DVL_TIME_CONTEXT"] * (not self.vpi)
+        if not self.vpi:
+            defines.append("-DVL_TIME_CONTEXT")
+        return defines
 
     @property
     def runtime(self) -> list[str]:
@@ -59,7 +68,9 @@ class Flavour:
 
     @property
     def libraries(self) -> list[str]:
-        found = ["-latomic"] + ["-llz4", "-lz"] * self.waves
+        found = ["-latomic"]
+        if self.waves:
+            found += ["-llz4", "-lz"]
         if self.vpi:
             from cocotb_tools.config import libs_dir
 
@@ -158,6 +169,7 @@ def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Pat
         ]
         (folder / "all.cpp").write_text("".join(f'#include "{name}"\n' for name in parts))
         switches = {"DIRECT": chain.verilator.version in _DIRECT_VERSIONS, "WAVES": flavour.waves}
+        library_paths = [f"-L{chain.prefix}/lib", "-Xlinker", f"-rpath={chain.prefix}/lib"] if flavour.waves else []
         chain.compile(
             flavour,
             *(f"-DAC_{name}={int(value)}" for name, value in switches.items()),
@@ -171,7 +183,7 @@ def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Pat
                 "-o",
                 program,
             ),
-            *[f"-L{chain.prefix}/lib", "-Xlinker", f"-rpath={chain.prefix}/lib"] * flavour.waves,
+            *library_paths,
             *flavour.libraries,
             cwd=folder,
         )

@@ -35,8 +35,9 @@ class Chain:
     def places(self) -> Array:
         """For each element of `start`, its place in `end`."""
         sources = np.arange(math.prod(self.graph.call_shape(self.start)))
-        for node in (node for node in self.nodes if node.op in RELABELS):
-            sources = real(operators.apply(node, [sources.reshape(self.graph.call_shape(node.inputs[0]))])[0])
+        for node in self.nodes:
+            if node.op in RELABELS:
+                sources = real(operators.apply(node, [sources.reshape(self.graph.call_shape(node.inputs[0]))])[0])
         return np.argsort(sources.ravel())
 
     def __call__(self, values: Array) -> Array:
@@ -69,7 +70,9 @@ def chains(start: Chain, within: Collection[Node]) -> Iterator[tuple[Chain, Node
     graph, waiting = start.graph, [start]
     while waiting:
         chain = waiting.pop()
-        for node in (node for node in graph.consumers(chain.end) if node in within):
+        for node in graph.consumers(chain.end):
+            if node not in within:
+                continue
             if is_pointwise(graph, node) and chain.keeps_size(node):
                 waiting.append(chain.then(node))
             elif graph.varying(node) == [node.inputs[0]]:

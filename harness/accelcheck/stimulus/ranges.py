@@ -69,7 +69,7 @@ class Box:
 
 def _anything(dtype: np.dtype[Any]) -> tuple[float, float]:
     farthest = min(FARTHEST, float(np.finfo(dtype).max)) if dtype.kind == "f" else 1
-    return integer_span(dtype) or (-farthest * (dtype.kind == "f"), farthest)
+    return integer_span(dtype) or (-farthest if dtype.kind == "f" else 0, farthest)
 
 
 def port_span(port: Port) -> tuple[float, float]:
@@ -124,8 +124,9 @@ class Ranges:
             inputs = [values.pop(0) if each in graph.tensors else graph.constants.get(each) for each in node.inputs]
             return real(operators.apply(node, inputs)[0])
 
-        for each in (each for each in node.outputs if each in graph.tensors):
-            self._ends[each] = self._filled(each, _anything(graph.tensors[each].dtype))
+        for each in node.outputs:
+            if each in graph.tensors:
+                self._ends[each] = self._filled(each, _anything(graph.tensors[each].dtype))
         if node.op in ("MatMul", "Conv") and only_first:
             (low, high), weights = self._ends[node.inputs[0]], real(graph.constants[node.inputs[1]])
             (centre,) = operators.apply_real(node, [(low + high) / 2, weights])

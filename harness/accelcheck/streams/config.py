@@ -31,7 +31,8 @@ class Config:
                     depths[fifo] = max(depth, depths.get(fifo, 0))
         for name, entry in self.fifos.items():
             if name == "Defaults":
-                for key in entry.keys() & set(_PORT_DEPTHS):
+                if misplaced := entry.keys() & set(_PORT_DEPTHS):
+                    key = next(iter(misplaced))
                     raise BadInput(f"{self.origin}: Defaults: {key} belongs to a node; the default is `depth`")
                 for depth in default_values("depth", entry.get("depth", []), "StreamingFIFO"):
                     depths = dict.fromkeys(graph.depths, self._depth(name, depth)) | depths
@@ -82,8 +83,9 @@ def read_config(source: ConfigSource | None) -> Config:
         fifos[name] = {key: value for key, value in entry.items() if key in ("depth", *_PORT_DEPTHS)}
         rest = {key: value for key, value in entry.items() if key not in fifos[name]}
         if "depth" in entry and name != "Defaults":
-            for key in (key for key, value in rest.items() if (key, value) not in _FIFO_STYLE):
-                raise BadInput(f"{origin}: {name}: {key} = {rest[key]!r} is not supported; a FIFO takes only `depth`")
+            for key, value in rest.items():
+                if (key, value) not in _FIFO_STYLE:
+                    raise BadInput(f"{origin}: {name}: {key} = {value!r} is not supported; a FIFO takes only `depth`")
         elif rest or not fifos[name]:
             nodes[name] = rest
     return Config(origin, nodes, fifos)

@@ -50,6 +50,8 @@ def first_misplaced(words: Words, link: Link) -> tuple[int, str] | None:
         bits = bits if name == "tlast" else min(bits, link.stream.bits + used - offset)
         if bits > 0:
             got, right = get_field(words, offset, bits), right & np.uint64((1 << bits) - 1)
-            for beat in np.flatnonzero(got != right)[:1].tolist():
+            wrong = np.flatnonzero(got != right)
+            if wrong.size:
+                beat = int(wrong[0])
                 found.append((beat, f"{name} is {got[beat]:0{bits}b}, not {right[beat]:0{bits}b}"))
     return min(found, default=None)

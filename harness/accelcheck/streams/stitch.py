@@ -39,8 +39,11 @@ def stored(name: str) -> str:
 
 def hdl_files(graph: StreamGraph) -> dict[str, Path]:
     """The graph's sources, and the library modules that the top adds."""
-    needed = ["ac_fifo.sv"] * any(link.depth for link in graph.inner)
-    needed += ["ac_delay.sv"] * any(link.source and not link.source.pins.valid for link in graph.links)
+    needed = []
+    if any(link.depth for link in graph.inner):
+        needed.append("ac_fifo.sv")
+    if any(link.source and not link.source.pins.valid for link in graph.links):
+        needed.append("ac_delay.sv")
     return {**graph.sources, **{name: HW / "lib" / name for name in needed}}
 
 

@@ -46,7 +46,8 @@ def onto_link(model: Graph, link: Link, codes: NDArray[Any], clip: bool = False)
 def off_links(model: Graph, links: Iterable[Link], received: Sent) -> dict[str, NDArray[Any]]:
     """The integers of the model's tensors, from those of the links that carry them."""
     tensors = {}
-    for link in (link for link in links if link.name in received and link.stream.tensor):
-        codes = in_tensor_order(received[link.name], link.stream, model.tensors[tensor_of(link)].frame_shape)
-        tensors[tensor_of(link)] = _shifted(model, link, codes, -1)
+    for link in links:
+        if link.name in received and link.stream.tensor:
+            codes = in_tensor_order(received[link.name], link.stream, model.tensors[tensor_of(link)].frame_shape)
+            tensors[tensor_of(link)] = _shifted(model, link, codes, -1)
     return tensors

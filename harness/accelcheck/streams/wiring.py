@@ -39,7 +39,7 @@ def literal(value: int | float | str) -> str:
 
 
 @dataclass(frozen=True)
-class Signal:
+class LinkSignal:
     role: str
     bits: int
 
@@ -62,7 +62,9 @@ class LinkWires:
 
     @property
     def edge(self) -> str | None:
-        return "in" if self.link.source is None else "out" if self.link.sink is None else None
+        if self.link.source is None:
+            return "in"
+        return "out" if self.link.sink is None else None
 
     @property
     def port(self) -> str:
@@ -83,13 +85,18 @@ class LinkWires:
         return f"{_comment(self.link.name)}: {stream.lanes} x {stream.dtype.name}"
 
     @cached_property
-    def sideband(self) -> list[Signal]:
+    def sideband(self) -> list[LinkSignal]:
         pins = self.link.outer_pins if self.edge else Pins("", None, None)
-        return [Signal("keep", pins.keep_bits)] * bool(pins.keep) + [Signal("last", 1)] * bool(pins.last)
+        signals = []
+        if pins.keep:
+            signals.append(LinkSignal("keep", pins.keep_bits))
+        if pins.last:
+            signals.append(LinkSignal("last", 1))
+        return signals
 
     @property
-    def signals(self) -> list[Signal]:
-        return [Signal("data", self.bits), *self.sideband, Signal("valid", 1), Signal("ready", 1)]
+    def signals(self) -> list[LinkSignal]:
+        return [LinkSignal("data", self.bits), *self.sideband, LinkSignal("valid", 1), LinkSignal("ready", 1)]
 
     @property
     def payload_bits(self) -> int:
@@ -125,9 +132,9 @@ class Instance:
             self.padded[f"{prefix}padded"] = wires.bits + spare
             self.assigned[data], data = f"{prefix}padded[{wires.bits - 1}:0]", f"{prefix}padded"
         self.ports[identifier(pins.data)] = data
-        for role in (signal.role for signal in wires.signals if signal.role != "data"):
-            if port := getattr(pins, role):
-                self.ports[identifier(port)] = prefix + role
+        for signal in wires.signals:
+            if signal.role != "data" and (port := getattr(pins, signal.role)):
+                self.ports[identifier(port)] = prefix + signal.role
         if is_input and not pins.ready:
             self.assigned[f"{prefix}ready"] = "1'b1"
         if not is_input and not pins.valid:

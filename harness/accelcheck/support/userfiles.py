@@ -19,9 +19,10 @@ class Schema(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
-        for key in table if isinstance(table, dict) else ():
-            if key not in cls.model_fields:
-                raise WrongKey(key, str(unknown("key", key, cls.model_fields)))
+        if isinstance(table, dict):
+            for key in table:
+                if key not in cls.model_fields:
+                    raise WrongKey(key, str(unknown("key", key, cls.model_fields)))
         return table
 
 

@@ -79,7 +79,9 @@ def read_reports(build: Path) -> Reports:
         )
         return found
     found.metrics |= measured
-    slowest = f"FINN expects {estimate.max_cycles_node_name} to be the slowest." * bool(estimate.max_cycles_node_name)
+    slowest = ""
+    if estimate.max_cycles_node_name:
+        slowest = f"FINN expects {estimate.max_cycles_node_name} to be the slowest."
     check = throughput_check(found.metrics, 0.9, "simulated", slowest)
     found.checks.append(Check(check.name, check.status, check.evidence, f"by {path.name}, {check.message}"))
     return found

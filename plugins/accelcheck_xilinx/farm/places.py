@@ -100,7 +100,8 @@ class Coordinator:
         try:
             services = {}
             for message in stream:
-                for resource in (update.resource for update in message.updates):
+                for update in message.updates:
+                    resource = update.resource
                     if resource.cls == "NetworkService":
                         path = resource.path
                         key = f"{path.exporter_name}/{path.group_name}/{resource.cls}/{path.resource_name}"
