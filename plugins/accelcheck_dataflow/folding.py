@@ -32,7 +32,7 @@ class Folding:
         self.nodes: list[str] = []
         self.set_by_user: set[str] = set()
         if strange := settings.get("Defaults", {}).keys() - {"PE", "SIMD", *_STYLES}:
-            key = next(iter(strange))
+            key = min(strange)
             raise BadInput(f"Defaults: {unknown('setting', key, ['PE', 'SIMD', 'depth', *_STYLES])}")
 
     def choose(

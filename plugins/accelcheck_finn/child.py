@@ -187,9 +187,10 @@ def _specialize(model: Any, part: str) -> Any:
 def _require_rtl(model: Any, part: str) -> None:
     specialized = _specialize(ModelWrapper(model.model, make_deepcopy=True), part)
     nodes = list(specialized.graph.node)
-    for node in (node for node in nodes if node.op_type.endswith("_hls")):
-        because = _HLS_BECAUSE.get(node.op_type.removesuffix("_hls"), "")
-        raise Unsupported(f"FINN's layer {node.name} exists only as HLS, which needs Vitis{because}")
+    for node in nodes:
+        if node.op_type.endswith("_hls"):
+            because = _HLS_BECAUSE.get(node.op_type.removesuffix("_hls"), "")
+            raise Unsupported(f"FINN's layer {node.name} exists only as HLS, which needs Vitis{because}")
     layers = [index for index, node in enumerate(nodes) if _is_layer(node)]
     # These mostly stay because of some other node, which is the one to name.
     bystanders = {"Mul": 1, "Add": 1, "Transpose": 2}
@@ -213,8 +214,9 @@ def _configure(model: Any, folding: dict[str, Any]) -> Any:
         if name != "Defaults" and name not in layers and not name.startswith("StreamingDataWidthConverter"):
             raise _unknown("node", name, list(layers))
     defaults = folding.get("Defaults", {})
-    for key in (key for key in defaults if key not in (*_FOLDING, *_FIXED)):
-        raise _unknown("default", key, list(_FOLDING))
+    for key in defaults:
+        if key not in (*_FOLDING, *_FIXED):
+            raise _unknown("default", key, list(_FOLDING))
     for name, layer in layers.items():
         known = [key for key in (*_FOLDING, *_FIXED) if key in layer.get_nodeattr_types()]
         settings = {key: value for key in known for value in _defaults(defaults.get(key, []), layer.onnx_node.op_type)}
@@ -254,7 +256,9 @@ def _check_divides(name: str, layer: Any) -> None:
         "PE": ("MH", "Channels", "NumChannels"),
         "SIMD": ("MW", "Kernel", "IFMChannels", "NumChannels"),
     }
-    for key in (key for key in sizes if key in known):
+    for key in sizes:
+        if key not in known:
+            continue
         size = int(np.prod(layer.get_nodeattr(next(each for each in sizes[key] if each in known))))
         if size % layer.get_nodeattr(key):
             raise BadInput(f"config: {name}: {key} = {layer.get_nodeattr(key)} does not divide {size}")
@@ -305,12 +309,16 @@ def execute(path: str, frames: np.ndarray) -> dict[str, Any]:
         return np.concatenate([run[name] for run in runs])
 
     shares = []
-    for node in (node for node in model.graph.node if "Threshold" in node.op_type):
+    for node in model.graph.node:
+        if "Threshold" not in node.op_type:
+            continue
         get = getCustomOp(node).get_nodeattr
-        bipolar = _is_layer(node) and get("outputDataType") == "BIPOLAR"
-        scale, bias = (
-            (2, -1) if bipolar else (1, get("ActVal")) if _is_layer(node) else (get("out_scale"), get("out_bias"))
-        )
+        if not _is_layer(node):
+            scale, bias = get("out_scale"), get("out_bias")
+        elif get("outputDataType") == "BIPOLAR":
+            scale, bias = 2, -1
+        else:
+            scale, bias = 1, get("ActVal")
         shares.append((values(node.output[0]).astype(float) - bias) / scale / model.get_tensor_shape(node.input[1])[1])
     streams = [layers[0].input[0], *(node.output[0] for node in layers)] if layers else []
     return {"output": values(model.graph.output[0].name), "shares": shares, "streams": [*map(values, streams)]}

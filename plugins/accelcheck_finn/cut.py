@@ -54,7 +54,7 @@ def _refuse_what_has_no_rtl(graph: Graph, nodes: list[Node]) -> None:
     for node in nodes:
         tensors = [graph.tensors[name] for name in (*node.inputs, *node.outputs) if name in graph.tensors]
         forks = sum(each in nodes for each in graph.consumers(node.inputs[0])) > 1
-        if layer := _HLS_ONLY.get(node.op, "DuplicateStreams" * forks):
+        if layer := _HLS_ONLY.get(node.op, "DuplicateStreams" if forks else ""):
             raise Unsupported(f"{node} needs FINN's layer {layer}, which exists only as HLS and so needs Vitis")
         if any(tensor.dtype != np.float32 for tensor in tensors):
             raise Unsupported(f"{node} does not work on float32 tensors, as FINN's QONNX front end needs")

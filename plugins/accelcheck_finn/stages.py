@@ -93,8 +93,9 @@ class Stages:
         found: list[Place] = [{} for _ in streams]
         for tensors, kinds in ((self.quantizers, ("Thresholding",)), (self.sums, ("MVAU", "VVAU"))):
             indices = [index for index, op in enumerate(operators, 1) if op.startswith(kinds)]
-            for index, tensor in zip(indices, tensors, strict=True) if len(indices) == len(tensors) else ():
-                found[index] = self._inner(streams[index], tensor, is_sum=tensors is self.sums)
+            if len(indices) == len(tensors):
+                for index, tensor in zip(indices, tensors, strict=True):
+                    found[index] = self._inner(streams[index], tensor, is_sum=tensors is self.sums)
         found[0] = _edge(streams[0], self.sent, self.first.name)
         # FINN's own output, not golden's, so that a borderline value cannot hide the match.
         found[-1] = _edge(streams[-1], np.rint(executed["output"] / _scale(self.last)), self.last.name)

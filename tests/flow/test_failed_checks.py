@@ -45,7 +45,8 @@ UNASSERTED = {
 def test_a_wrong_output_fails_asserted_or_not(case, body):
     run = case(body)
     run.assert_outcomes(failed=1)
-    run.stdout.fnmatch_lines(["outputs: 1 of 100 frames differ*", "*say so with assert_fails('outputs')."])
+    run.stdout.fnmatch_lines(["E *outputs: 1 of 100 frames differ*", "*say so with assert_fails('outputs')."])
+    run.stdout.no_fnmatch_line("*traceback entries are hidden*")
     case(body, fault=None).assert_outcomes(passed=1)
 
 
@@ -53,7 +54,7 @@ def test_a_wrong_output_fails_asserted_or_not(case, body):
 def test_every_check_but_a_limit_fails_unasserted(case, name):
     run = case("accel.compile('double')", fault=name)
     run.assert_outcomes(failed=1)
-    run.stdout.fnmatch_lines([f"{name}: planted in Second"])
+    run.stdout.fnmatch_lines([f"E *{name}: planted in Second"])
     case(f"accel.compile('double').assert_fails({name!r})", fault=name).assert_outcomes(passed=1)
 
 
@@ -189,7 +190,7 @@ def test_a_baseline_metric_that_is_gone_fails_the_case(case):
     case(ASSERTED, fault=None, options=["--baseline=base.json"]).assert_outcomes(passed=1)
     run = case(ASSERTED, fault="unmeasured", options=["--baseline=base.json"])
     run.assert_outcomes(failed=1)
-    run.stdout.fnmatch_lines(["baseline: measured_cycles_per_frame is no longer measured"])
+    run.stdout.fnmatch_lines(["E *baseline: measured_cycles_per_frame is no longer measured"])
 
 
 def test_a_dropped_option_is_in_the_summary(case):

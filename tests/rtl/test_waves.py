@@ -330,3 +330,11 @@ def test_a_test_that_fails_keeps_the_waves_that_it_names(suite, waves_builds, na
     assert len(waves_builds) == 1
     path, cycle = re.search(r"^Waves: (.*) at cycle (\d+)$", result.stdout.str(), re.MULTILINE).groups()
     assert first_breach(Waves(path)) == (int(cycle), "the data changed")
+
+
+def test_a_design_stops_itself_at_the_edge_that_begins_the_cycle_in_the_message(planted, engine):
+    run = planted("stage", "fatal", engine=engine).run(4, expect=plus_one)
+    waves, cycle = Waves(run.write_waves()), cycle_in(run.checks["liveness"].message)
+    before = next(time for time, value in waves.changes("cycle") if value == cycle - 1)
+    # The stage calls $fatal at the clock edge that finds five beats.
+    assert (before, 5) in waves.changes("dut.u0_stage.beats")

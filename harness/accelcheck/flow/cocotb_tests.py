@@ -24,13 +24,15 @@ class Verdict:
     message: str
 
 
-def _design(build: Build) -> engines.Design:
+def _design(build: Build) -> engines.Compilation:
     """A user's RTL is its own top, so that tests written for it run unchanged."""
     graph = build.graph
     if build.backend is None:
         unit = graph.units[0]
-        return engines.Design(graph, build.rtl, [*graph.sources], unit.module, public=None, parameters=unit.parameters)
-    return engines.Design(graph, build.rtl, [*hdl_files(graph), TOP_FILE], "accel_top", public=None)
+        return engines.Compilation(
+            graph, build.rtl, [*graph.sources], unit.module, public=None, parameters=unit.parameters
+        )
+    return engines.Compilation(graph, build.rtl, [*hdl_files(graph), TOP_FILE], "accel_top", public=None)
 
 
 def _verdicts(results: Path) -> list[Verdict]:

@@ -24,6 +24,7 @@ from accelcheck.pytest_front.conftests import adopt
 from accelcheck.pytest_front.matrix import Filter, argument_names, expand
 from accelcheck.pytest_front.outcomes import STATE, CaseState
 from accelcheck.pytest_front.selection import Pair, Selection
+from accelcheck.results.check import CheckFailed
 from accelcheck.support.errors import AccelcheckError, ToolError, choose
 from accelcheck.support.tables import printable
 
@@ -123,6 +124,9 @@ class Cases:
         if call.excinfo and isinstance(call.excinfo.value, AccelcheckError) and not self.config.getoption("fulltrace"):
             _end_at(call.excinfo.tb, item.path)
         report = yield
+        if call.excinfo and isinstance(call.excinfo.value, CheckFailed) and hasattr(report.longrepr, "reprtraceback"):
+            # No line of the test raises for a check that it did not assert, and pytest would remark on that.
+            report.longrepr.reprtraceback.extraline = None  # type: ignore[union-attr]
         if not is_ours(item) and STATE not in item.stash:
             return report
         state = item.stash.get(STATE, None)

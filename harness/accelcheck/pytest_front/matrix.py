@@ -158,7 +158,7 @@ def _axes(given: Matrix, metafunc: pytest.Metafunc, wanted: Filter) -> dict[str,
     if given.builder and ("model" in axes or "model" not in metafunc.fixturenames):
         raise BadInput("with a builder, `model` is an argument of the test and not an axis")
     if unused := axes.keys() - {*metafunc.fixturenames, *defaults, *(["bits"] if "model" in axes else [])}:
-        axis = next(iter(unused))
+        axis = min(unused)
         if given.builder:
             raise unknown("axis", axis, defaults)
         raise BadInput(f"the axis {axis!r} is not an argument of the test, so it would change nothing")

@@ -30,14 +30,6 @@ class CaseState:
         return min(self.benches, key=lambda bench: bench.target is None)
 
 
-class UnassertedFailure(CheckFailed, pytest.fail.Exception):  # type: ignore[name-defined,misc]
-    """No line of the test raised it, so pytest shows only its message."""
-
-    def __init__(self, message: str, checks: Sequence[Check]) -> None:
-        pytest.fail.Exception.__init__(self, message, pytrace=False)
-        self.checks = tuple(checks)
-
-
 STATE = pytest.StashKey[CaseState]()
 
 
@@ -111,12 +103,13 @@ def _faults(item: pytest.Item) -> list[Check]:
 
 
 def _fail_for(faults: Sequence[Check]) -> None:
+    __tracebackhide__ = True
     if not faults:
         return
     lines = [str(check) for check in faults]
     if names := dict.fromkeys(repr(check.name) for check in faults if not check.follows and check.name != "baseline"):
         lines.append(f"A failed check fails its test. If this is meant, say so with assert_fails({', '.join(names)}).")
-    raise UnassertedFailure("\n".join(lines), faults) from None
+    raise CheckFailed("\n".join(lines), faults) from None
 
 
 def _may_skip(error: AccelcheckError, item: pytest.Item) -> bool:

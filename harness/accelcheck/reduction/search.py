@@ -82,13 +82,14 @@ def _failures(compile: Callable[[OnnxModel], Build], options: Any, model: OnnxMo
         run = build.run(inputs=frames, **options)
     except CompilerFailure as error:
         return [Failure("compile", str(error))]
-    checks: dict[str, Check] = {**run.checks, **build.checks}
+    checks: dict[str, Check] = {
+        check.name: check for check in (*run.checks.values(), *build.checks.values()) if check.failed
+    }
     wrong = run.comparison and run.comparison.first_failure
     order = sorted(checks, key=lambda name: name not in ("liveness", "protocol", "outputs"))
     return [
         Failure(name, checks[name].message, run.outputs, wrong[0] if wrong and name == "outputs" else None)
         for name in order
-        if checks[name].status == "failed"
     ]
 
 

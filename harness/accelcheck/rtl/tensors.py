@@ -66,7 +66,7 @@ def with_tensors(path: Path, links: list[Link], tables: Mapping[str, StreamKeys]
             raise BadInput("two output streams carry one tensor; check such a design with --expect and no model")
         read = {name for node in graph.between(inputs.values(), list(outputs.values())) for name in node.inputs}
         if bypassing := (read | set(outputs.values())).intersection(graph.inputs).difference(inputs.values()):
-            name = next(iter(bypassing))
+            name = min(bypassing)
             raise BadInput(f"the outputs depend on the model's input {name!r} other than through the input streams")
     carrying = []
     for link in links:

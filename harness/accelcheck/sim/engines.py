@@ -23,7 +23,7 @@ COCOTB = ("cocotb", ICARUS)
 
 
 @dataclass(frozen=True)
-class Design:
+class Compilation:
     """What to compile: files of `rtl`, and more that are written when a build is needed."""
 
     graph: StreamGraph
@@ -62,7 +62,7 @@ class Program:
     environment: dict[str, str] = field(default_factory=dict)
 
 
-def build(design: Design, engine: str, *, waves: bool = False, coverage: bool = False) -> Program:
+def build(design: Compilation, engine: str, *, waves: bool = False, coverage: bool = False) -> Program:
     if engine == ICARUS:
         return _icarus(design, waves)
     flavour = verilator.Flavour(vpi=engine == "cocotb", waves=waves, coverage=coverage)
@@ -88,7 +88,7 @@ def build(design: Design, engine: str, *, waves: bool = False, coverage: bool = 
     return Program([program], versions, _cocotb_environment(design.top) | {"COCOTB_TRUST_INERTIAL_WRITES": "1"})
 
 
-def _icarus(design: Design, waves: bool) -> Program:
+def _icarus(design: Compilation, waves: bool) -> Program:
     from cocotb_tools.config import lib_entry
 
     icarus = tools.find(tools.ICARUS)

@@ -52,7 +52,7 @@ class Simulator:
     ) -> None:
         self.graph, self.rtl, self.engine, self.waves = graph, rtl, engine, waves
         self.testbench = testbench = Testbench(graph, trial)
-        design = engines.Design(
+        design = engines.Compilation(
             graph,
             rtl,
             files=testbench.design_files if trial else [*testbench.design_files, TOP_FILE],

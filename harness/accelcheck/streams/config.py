@@ -32,7 +32,7 @@ class Config:
         for name, entry in self.fifos.items():
             if name == "Defaults":
                 if misplaced := entry.keys() & set(_PORT_DEPTHS):
-                    key = next(iter(misplaced))
+                    key = min(misplaced)
                     raise BadInput(f"{self.origin}: Defaults: {key} belongs to a node; the default is `depth`")
                 for depth in default_values("depth", entry.get("depth", []), "StreamingFIFO"):
                     depths = dict.fromkeys(graph.depths, self._depth(name, depth)) | depths
