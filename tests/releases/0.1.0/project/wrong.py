@@ -1,0 +1,3 @@
+def net(frames):
+    """Not what the example's RTL computes."""
+    return frames[:, :4]
