@@ -39,6 +39,7 @@ _NAMES_BY_MODULE = {
     "results.result": ("Result",),
     "support.errors": ("BadInput", "CompilerFailure", "MissingTool", "ToolError", "Unsupported"),
 }
+__all__ = ["hookimpl", *(name for names in _NAMES_BY_MODULE.values() for name in names)]
 
 
 def __getattr__(name: str) -> Any:

@@ -35,7 +35,8 @@ def test_plugins_take_only_the_names_that_the_door_offers():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module in door():
                 offered = getattr(importlib.import_module(node.module), "__all__", None)
-                assert offered is None or {each.name for each in node.names} <= set(offered), path
+                taken = {each.name for each in node.names if f"{node.module}.{each.name}" not in door()}
+                assert offered is None or taken <= set(offered), path
 
 
 def test_the_cores_code_names_no_backend_stage_or_vendor():

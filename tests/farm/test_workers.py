@@ -130,7 +130,7 @@ def test_files_of_a_remote_worker_reach_the_controller(lab, pytester, run, monke
         import pytest
         @pytest.mark.parametrize("passes", [True, False])
         def test_it(accel_rtl, passes):
-            files = accel_rtl.logbook.open(accel_rtl.subject).files
+            files = accel_rtl.open_record(accel_rtl.subject).files
             files |= {"waves": accel_rtl.folder / "waves.fst", "huge": accel_rtl.folder / "huge"}
             files["waves"].write_text(f"waves {passes}")
             with files["huge"].open("w") as huge:

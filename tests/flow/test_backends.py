@@ -9,6 +9,7 @@ from accelcheck import Artifact, Backend, BadInput, Bench, Check, CheckFailed, C
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.operators import dense
 from accelcheck.plugin import Device, Findings, Observation
+from accelcheck.rewrites import chain
 
 
 class Custom(Backend):
@@ -221,3 +222,63 @@ def test_a_wrong_output_stands_though_its_diagnosis_breaks():
     with pytest.raises(accelcheck.MissingTool):
         build.run()
     build.bench.assert_fails("outputs")
+
+
+def test_goldens_graph_cannot_be_changed():
+    graph = accelcheck.load("tfc-w2a2").graph
+    for table in (graph.constants, graph.tensors, graph.producers, graph.nodes[0].attributes):
+        with pytest.raises(TypeError):
+            table["other"] = 0
+
+
+@pytest.mark.parametrize(("op", "status"), [("Add", "passed"), ("Sub", "failed")])
+def test_a_backends_conversion_is_held_to_the_users_model(op, status):
+    def compile(job):
+        job.model.proto.graph.node[0].op_type = op
+        converted = OnnxModel("converted", lambda: job.model.proto)
+        return Artifact(execute=converted.evaluate, model=converted)
+
+    result = compiled(compile, chain((1, 4), ("Add", 1.0))).run().bench.result()
+    assert (result.verdict, result.check("compile").status) == (status, status)
+
+
+def test_a_conversion_that_cannot_be_compared_is_said_to_be_trusted():
+    other = dense(inputs=3)
+    build = compiled(lambda job: Artifact(execute=other.evaluate, model=other))
+    build.run().assert_passed()
+    assert build.checks["compile"].message.endswith("its conversion of the model is taken on trust")
+
+
+def test_a_later_check_of_a_stage_does_not_erase_a_failure():
+    build = compiled(lambda job: Artifact())
+    for passed in (False, True):
+        build.record.put(Check.of("drc", passed, "estimated", "by corner"))
+    for assertion in (build.assert_passed, lambda: build.assert_check("drc")):
+        with pytest.raises(CheckFailed, match="drc: by corner"):
+            assertion()
+
+
+def test_a_run_does_not_lower_a_figure_of_its_build():
+    class Frugal(Device):
+        def run(self, frames):
+            return Observation(dense().evaluate(frames), metrics={"sram_bytes": 1})
+
+    build = compiled(lambda job: Artifact(device=Frugal(), metrics={"sram_bytes": 100}))
+    build.run().assert_passed()
+    with pytest.raises(CheckFailed, match="sram_bytes is 100"):
+        build.assert_limits(sram_bytes=50)
+
+
+def test_a_device_from_which_nothing_came_fails():
+    class Dead(Device):
+        def run(self, frames):
+            return Observation(None)
+
+    compiled(lambda job: Artifact(device=Dead())).run(4).assert_fails("outputs", match="none of the 4 frames")
+
+
+def test_a_mistyped_status_or_rate_is_an_error():
+    with pytest.raises(ValueError, match="not 'fail'"):
+        Check("protocol", "fail", "executed", "")
+    with pytest.raises(ValueError, match="cycles_per_frame is a number above 0"):
+        Observation({}, cycles_per_frame=0)

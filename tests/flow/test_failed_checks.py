@@ -124,8 +124,50 @@ def test_an_expected_failure_passes_and_shows(case):
     case(both.format("'outputs', 'protocol'"), fault="wrong protocol").assert_outcomes(passed=1)
 
 
-def test_a_failure_that_could_not_be_looked_for_is_a_skip(case):
-    case("accel.compile('double').run().assert_fails('outputs')", fault="estimate only").assert_outcomes(skipped=1)
+def test_a_failure_that_could_not_be_looked_for_is_not_met(case):
+    run = case("run = accel.compile('triple').run()\nrun.assert_passed()\nrun.assert_fails('throughput')")
+    run.assert_outcomes(failed=1)
+    run.stdout.fnmatch_lines(["*throughput was expected to fail, but was not checked*"])
+
+
+def test_one_fixture_cannot_expect_the_failure_of_another(case):
+    wrong = "accel.compile('double').run()\n"
+    case(wrong + "accel_rtl.assert_fails('outputs')", fixtures="accel, accel_rtl").assert_outcomes(failed=1)
+    case(wrong + "accel.assert_fails('outputs')", fixtures="accel, accel_rtl").assert_outcomes(passed=1)
+
+
+def test_a_build_cannot_outlive_its_test_unwatched(case):
+    earlier = "kept = []\ndef test_earlier(accel): kept.append(accel.compile('double'))"
+    run = case("kept[0].run()", before=earlier)
+    run.assert_outcomes(passed=1, failed=1)
+    run.stdout.fnmatch_lines(["E *belongs to a test that has ended*"])
+
+
+@pytest.mark.parametrize(("model", "outcome"), [("double", "failed"), ("triple", "skipped")])
+def test_a_skip_of_unittest_hides_no_wrong_output(case, model, outcome):
+    in_class = f"""
+        class TestOld(unittest.TestCase):
+            @pytest.fixture(autouse=True)
+            def bench(self, accel_rtl):
+                self.accel = accel_rtl
+
+            def test_skips(self):
+                desk = accelcheck.Bench("desk")
+                self.accel.compile_with(desk.target, desk.backend, "{model}").run()
+                self.skipTest("later")
+        """
+    case("pass", before=in_class).assert_outcomes(passed=1, **{outcome: 1})
+
+
+@pytest.mark.parametrize(("model", "outcome"), [("double", "failed"), ("triple", "xfailed")])
+def test_an_xfail_for_another_error_hides_no_wrong_output(case, model, outcome):
+    body = f"accel.compile('{model}').run()\nraise KeyError"
+    case(body, before="@pytest.mark.xfail(raises=KeyError)").assert_outcomes(**{outcome: 1})
+
+
+def test_junit_names_a_failure_that_was_expected(case):
+    case("accel.compile('double').run().assert_fails('outputs')", options=["--junitxml=junit.xml"])
+    assert '<property name="failed_checks" value="outputs" />' in Path("junit.xml").read_text()
 
 
 ASSERTED = "accel.compile('double').run().assert_passed()"

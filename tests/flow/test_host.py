@@ -6,13 +6,18 @@ import numpy as np
 import pytest
 
 import accelcheck
-from accelcheck import Bench, CheckFailed, MissingTool, Unsupported
+from accelcheck import BadInput, Bench, CheckFailed, MissingTool, Unsupported
 from accelcheck.models import first_integers, last_integers
 from accelcheck.rewrites import chain
 from accelcheck_dataflow import Dataflow
 
 RNG = np.random.default_rng(0)
 QUANT = ("Quant", 0.125, 0, 4, {"signed": 1, "narrow": 1, "rounding_mode": "ROUND"})
+WIRE = """
+module straight (input [3:0] s_data, input s_valid, output s_ready, output [3:0] m_data, output m_valid, input m_ready);
+    assign {m_data, m_valid, s_ready} = {s_data, s_valid, m_ready};
+endmodule
+"""
 NO_FIFOS = {"Defaults": {"depth": 0}}
 
 
@@ -74,3 +79,20 @@ def test_the_edges_of_a_model():
     assert first_integers(graph) == ["DequantizeLinear_1_out"]
     assert first_integers(graph, host_does=["View"]) == ["Flatten_2_out"]
     assert last_integers(graph, host_does=lambda node: node.op == "Relu") == ["Flatten_2_out"]
+
+
+def test_a_product_that_is_written_out_has_weights_too():
+    steps = [("Reshape", np.array([1, 1, 8])), ("Mul", RNG.normal(size=(4, 8))), ("ReduceSum", np.array([2]))]
+    with pytest.raises(Unsupported, match=r"\(ReduceSum\) would run on the host"):
+        Bench("pynq").compile(chain((1, 8), QUANT, whole(8, 8), "Tanh", *steps))
+
+
+def test_own_rtl_leaves_weights_to_the_host_only_where_its_file_says_so(tmp_path):
+    model = chain((1, 4), ("MatMul", RNG.normal(size=(4, 4))), QUANT, ("Mul", 0.3))
+    (tmp_path / "wire.sv").write_text(WIRE)
+    design = 'sources = "wire.sv"\n[streams.m]\ndtype = "INT4"\n[streams.s]\ndtype = "INT4"\n'
+    (tmp_path / "design.toml").write_text(design)
+    with pytest.raises(BadInput, match=r"'MatMul_0' .* would run on the host.*set a stream's `tensor`"):
+        Bench().rtl(tmp_path / "design.toml", model)
+    (tmp_path / "design.toml").write_text(design + 'tensor = "Quant_1_out"')
+    assert Bench().rtl(tmp_path / "design.toml", model).details["host_nodes"] == ["MatMul_0", "Quant_1", "Mul_2"]

@@ -114,7 +114,7 @@ def test_details_that_json_cannot_hold_do_not_lose_the_result(project):
         import numpy as np
 
         def test_odd(accel):
-            record = accel.logbook.open(accel.subject)
+            record = accel.open_record(accel.subject)
             record.details |= {"path": pathlib.Path("x"), "array": np.ones(2), "set": {np.int8(1)}}
             record.metrics["estimated_cycles_per_frame"] = float("nan")
         """

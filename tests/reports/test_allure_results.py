@@ -36,7 +36,7 @@ def rig():
 def test_own(accel, rig, tmp_path):
     with allure.step("my step"):
         allure.attach(b"\\x00\\xff", "my bytes")
-    files = accel.logbook.open(accel.subject).files
+    files = accel.open_record(accel.subject).files
     files["tool log"] = log = accel.new_folder("log") / "tool.log"
     log.write_text("first" + " " * 3_000_000 + "last")
     files["gone"] = tmp_path / "gone.fst"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from accelcheck.plugin import registry
 from accelcheck.results.result import Result
+from accelcheck.support.errors import ToolError
+from accelcheck.support.progress import log
 from accelcheck.support.tables import printable, table
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping
     from pathlib import Path
 
     from accelcheck.flow.bench import Bench
@@ -36,20 +38,30 @@ def open_out_folder(path: Path | None, given: Mapping[str, Path]) -> OutFolder |
 
 def conclude(bench: Bench, result: Result, out: OutFolder | None, build: Build | None, run: Run | None) -> int:
     """Write, print and report a result. Returns the exit status."""
-    from accelcheck.flow.out_folder import WAVES
-
+    waves = "Give --out DIR to keep the waves" if bench.logbook.waves_are_due and not out else ""
     if out:
-        result = out.write(result, build, run)
-    waves = result.waves
-    if bench.logbook.waves_are_due:
-        promised = out and replace(result, files={"waves": str(out.folder.path / WAVES)})
-        waves = promised.waves if promised else "Give --out DIR to keep the waves"
+        with _unless_failed(result):
+            result = out.write(result, build, run)
+            waves = (out.promising_waves(result) if bench.logbook.waves_are_due else result).waves
     print(printable(_described(result, waves)), flush=True)
     # They take a build of their own, which the verdict need not wait for.
-    if out and bench.logbook.waves_are_due and (path := bench.logbook.write_waves()):
-        result = out.add_waves(result, path)
+    if out and waves and bench.logbook.waves_are_due:
+        with _unless_failed(result):
+            if path := bench.logbook.write_waves():
+                result = out.add_waves(result, path)
     registry.plugins().hook.accelcheck_report(result=result)
     return 0 if result.verdict == "passed" else 1
+
+
+@contextmanager
+def _unless_failed(result: Result) -> Iterator[None]:
+    """A file that cannot be written stops the command, but must not hide a fault that was found."""
+    try:
+        yield
+    except (ToolError, OSError) as error:
+        if result.verdict != "failed":
+            raise
+        log.warning("%s", error)
 
 
 def _described(result: Result, waves: str) -> str:

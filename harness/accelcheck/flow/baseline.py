@@ -92,7 +92,7 @@ class Baseline(Schema):
 
 
 def record_judgement(bench: BenchSettings, check: Check, details: Mapping[str, Any]) -> None:
-    record = bench.logbook.open(bench.subject)
+    record = bench.open_record(bench.subject)
     record.put(check)
     record.details["baseline"] = details
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from accelcheck.flow.build import Build
+from accelcheck.flow.conversion import can_compare
 from accelcheck.flow.estimates import hardware_estimates
 from accelcheck.flow.options import sorted_options
 from accelcheck.flow.settings import BenchSettings, subject_of
@@ -64,7 +65,7 @@ class Bench(BenchSettings):
         **options: Any,
     ) -> Build:
         """As `compile`, for another target and backend than the bench's own."""
-        record = self.logbook.open(subject_of(target, backend, None))
+        record = self.open_record(subject_of(target, backend, None))
         model = model if isinstance(model, Model) else load(model)
         record.subject = subject_of(target, backend, model)
         if fifo_sizing is not None:
@@ -77,17 +78,22 @@ class Bench(BenchSettings):
         with self.working_on(record):
             job = Job(model.private_copy(), target, self.new_folder("build"), own, settings.nodes)
             artifact = self._compiled(backend, job, record)
+            given = model
             if artifact.model is not None and artifact.model is not job.model:
                 model = artifact.model
+            is_converted = model is not given
+            source = given if is_converted and can_compare(given, model) else None
             if artifact.graph is None:
                 dropped += [name for name, value in (("config", config), ("fifo_sizing", fifo_sizing)) if value]
-            record.put(_compile_check(backend, version, dropped, record))
+            record.put(_compile_check(backend, version, dropped, record, on_trust=is_converted and not source))
             if artifact.graph:
                 if isinstance(model, OnnxModel):
                     refuse_weights_on_host(model.graph, *edge_tensors(artifact.graph))
                 artifact = _with_estimates(artifact, self._sized(artifact.graph, fifo_sizing, settings, record), target)
         again = partial(_compile_aside, target, backend, own, self.seed)
-        build = Build(self, model, artifact, job.folder, backend=backend, record=record, compile_again=again)
+        build = Build(
+            self, model, artifact, job.folder, backend=backend, record=record, compile_again=again, source=source
+        )
         if artifact.graph is None and "simulation" in self.require:
             reason = f"simulation is required, but {backend.name} gives no RTL"
             self.assert_passed([self.record(Check("outputs", "failed", "estimated", reason))])
@@ -114,7 +120,7 @@ class Bench(BenchSettings):
 
     def rtl(self, design: str | Path, model: Model | str | Path | None = None, **parameters: int | str) -> Build:
         """Your own RTL, described by a design.toml. `parameters` override those in the file."""
-        record = self.logbook.open(subject_of(self.target, None, None))
+        record = self.open_record(subject_of(self.target, None, None))
         model = load(model) if isinstance(model, str | Path) else model
         record.subject = subject_of(self.target, None, model)
         with self.working_on(record), self.logbook.stopwatch.stage("compile"):
@@ -126,7 +132,7 @@ class Bench(BenchSettings):
     @property
     def checks(self) -> list[Check]:
         """Of every build and run so far."""
-        return self.logbook.checks
+        return [check for record in self.records for check in record.checks]
 
     def assert_passed(self, checks: Iterable[Check]) -> None:
         """Raise CheckFailed, with every failure among `checks`."""
@@ -136,15 +142,17 @@ class Bench(BenchSettings):
     def assert_fails(self, *names: str, match: str | None = None) -> None:
         """As `Run.assert_fails`, over every build and run so far. It serves where a crash left neither to ask."""
         __tracebackhide__ = True
-        self.logbook.assert_fails(self.logbook.records, names, match)
+        self.logbook.assert_fails(self.records, names, match)
 
 
-def _compile_check(backend: Backend, version: str, dropped: list[str], record: Record) -> Check:
+def _compile_check(backend: Backend, version: str, dropped: list[str], record: Record, *, on_trust: bool) -> Check:
     message = f"{backend.name} {version}"
     if dropped:
         record.details["dropped_options"] = dropped
         message += f"; dropped, as it has no such option: {', '.join(dropped)}"
         log.warning("%s has no such option, so it is dropped: %s", backend.name, ", ".join(dropped))
+    if on_trust:
+        message += "; its conversion of the model is taken on trust"
     return Check("compile", "passed", "estimated", message)
 
 

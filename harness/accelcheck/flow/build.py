@@ -10,10 +10,11 @@ from typing import Any
 
 from accelcheck.devices.simulation import Simulation
 from accelcheck.devices.software import Software
+from accelcheck.flow.conversion import conversion_fault
 from accelcheck.flow.estimates import limit_checks
 from accelcheck.flow.judge import Judge
 from accelcheck.flow.recompiled import judge_layers
-from accelcheck.flow.reference import Reference, output_frames, reference_for
+from accelcheck.flow.reference import output_frames, reference_for
 from accelcheck.flow.request import Request
 from accelcheck.flow.run import Run
 from accelcheck.flow.settings import BenchSettings, subject_of
@@ -51,15 +52,18 @@ class Build:
         backend: Backend | None = None,
         record: Record | None = None,
         compile_again: Callable[[Model], Build] | None = None,
+        source: Model | None = None,
     ) -> None:
         self.bench, self.model, self.artifact, self.folder, self.backend = bench, model, artifact, folder, backend
-        self.record = record or bench.logbook.open(subject_of(bench.target, backend, model))
+        self.record = record or bench.open_record(subject_of(bench.target, backend, model))
         self.record.checks += artifact.checks
         self.record.metrics |= artifact.metrics
         self.record.add_details(artifact.details)
         if artifact.graph and isinstance(model, OnnxModel):
             self.record.add_details(offload_details(placements_between(model.graph, *edge_tensors(artifact.graph))))
         self._compile_again = compile_again
+        self._source = source
+        """The user's model, where `model` is the backend's conversion of it."""
         self._run_records: list[Record] = []
 
     def variant(self, artifact: Artifact, bench: BenchSettings | None = None) -> Build:
@@ -78,11 +82,11 @@ class Build:
 
     @property
     def highest_metrics(self) -> dict[str, float]:
-        """Its own metrics, and of each that its runs have measured so far, the highest."""
-        highest: dict[str, float] = {}
+        """Of each metric, the highest that it or any of its runs so far has."""
+        highest = dict(self.metrics)
         for record in self._run_records:
             highest |= {name: max(value, highest.get(name, value)) for name, value in record.metrics.items()}
-        return self.metrics | highest
+        return highest
 
     @property
     def details(self) -> dict[str, Any]:
@@ -149,11 +153,13 @@ class Build:
 
     @contextmanager
     def _judging(self, request: Request, design: StreamGraph | None = None) -> Iterator[Judge]:
-        record = self.bench.logbook.open(self.record.subject)
+        record = self.bench.open_record(self.record.subject)
         self._run_records.append(record)
         with self.bench.working_on(record):
             with self.bench.logbook.stopwatch.stage("golden"):
-                reference: Reference = reference_for(request, self.model, design, self.bench.seed)
+                reference = reference_for(request, self.model, design, self.bench.seed)
+                if self._source and (fault := conversion_fault(self._source, reference)):
+                    record.put(fault)
             yield Judge(self.bench, record, self.record, reference, self.artifact.explain)
 
     def _judge_given(self, request: Request, device_outputs: Any) -> Run:
@@ -206,6 +212,7 @@ class Build:
         """Go on to a stage that a plugin offers, such as synthesis or a board. What it returns is the stage's own."""
         stages = registry.stages()
         name = choose("stage", name, stages)
+        self.bench.logbook.require_open()
         with self.bench.working_on(self.record), self.bench.logbook.stopwatch.stage(name):
             outcome = stages[name].work(self, **options)
         self.record.used.add(name)
@@ -217,7 +224,7 @@ class Build:
 
     def _recorded(self, check: Check) -> Check:
         """A check that the test asked for says nothing of the build to its other assertions."""
-        self.bench.logbook.open(self.record.subject).put(check)
+        self.bench.open_record(self.record.subject).put(check)
         return check
 
     def assert_passed(self) -> None:

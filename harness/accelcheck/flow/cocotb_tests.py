@@ -73,7 +73,7 @@ def run_tests(
     if not module.is_file() or module.suffix != ".py" or not module.stem.isidentifier():
         raise BadInput(f"{module} is not a Python file that can be imported; give the file that holds the cocotb tests")
     engine = choose("engine for cocotb tests", engine or bench.engine.replace("native", "cocotb"), engines.COCOTB)
-    record, stopwatch = bench.logbook.open(build.record.subject), bench.logbook.stopwatch
+    record, stopwatch = bench.open_record(build.record.subject), bench.logbook.stopwatch
     with bench.working_on(record), stopwatch.stage("sim_build"):
         program = engines.build(_design(build), engine, waves=bench.waves)
     folder = link_memories(build.graph, build.rtl, bench.new_folder("cocotb"))

@@ -45,15 +45,15 @@ class Judge:
             # Recorded first, so that the failure stands even if its diagnosis breaks.
             verdict = self._outputs_check(observation, comparison)
             if verdict.failed or "outputs" not in record.by_name:
-                record.put(verdict)
+                record.revise(verdict)
             if comparison and comparison.first_failure:
                 verdict = replace(verdict, message=self._diagnosis(device, comparison, comparison.first_failure[0]))
-                record.put(verdict)
+                record.revise(verdict)
         findings = device.examine(Judgement(record.by_name["outputs"], comparison, reference.coverage))
         self._add(findings)
         if judge_rate:
             judge_rate = _with_own_verdict(judge_rate, observation, findings)
-            record.put(judge_rate(DEFAULT_SHARE))
+            record.revise(judge_rate(DEFAULT_SHARE))
         elif "throughput" not in record.by_name | self.build_record.by_name:
             record.put(Check.skipped("throughput", "no cycles were measured"))
         if outputs is not None:
@@ -68,7 +68,7 @@ class Judge:
         for check in findings.checks:
             earlier = record.by_name.get(check.name)
             if check.failed or not (check.name == "outputs" or (earlier and earlier.failed)):
-                record.put(check)
+                record.revise(check)
         record.metrics |= findings.metrics
         record.add_details(findings.details)
         record.files |= findings.files
@@ -115,8 +115,10 @@ class Judge:
         if observation.stopped_by and count < total:
             message = f"only {count} of {total} frames came out"
             return Check("outputs", "failed", evidence, message, follows=observation.stopped_by)
-        if comparison is None:
+        if comparison is None and evidence == "estimated":
             return Check.skipped("outputs", _NOTHING_RAN)
+        if comparison is None:
+            return Check("outputs", "failed", evidence, f"none of the {total} frames came out")
         if is_vacuous(inputs, self.reference.expected):
             reason = f"vacuous: the expected outputs are the same for all {total} frames, so a dead design"
             return Check("outputs", "failed", evidence, f"{reason} would pass too. Give inputs that make them vary.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from accelcheck.results.check import Check, CheckFailed
 from accelcheck.results.record import Record, Subject
@@ -12,10 +13,23 @@ from accelcheck.support.progress import Stopwatch
 
 _DIAGNOSIS = ("wrong_layer", "failing_cycle", "mismatches", "output_elements")
 """Details that explain one failure, and so must all come from one record."""
+_CLOSED = (
+    "this bench or build belongs to a test that has ended, and its files are gone. "
+    "Compile in each test; what is slow is cached"
+)
 
 
 def _refuse_skipped(check: Check) -> None:
     raise CheckFailed(f"{check.name} was not checked: {check.message}")
+
+
+def _refuse_other_ending(checks: Sequence[Check], match: str | None) -> NoReturn:
+    __tracebackhide__ = True
+    if failed := [check for check in checks if check.failed]:
+        raise CheckFailed(f"{failed[0].name} failed, but not with {match!r}: {failed[0].message}")
+    last = checks[-1]
+    ending = "passed" if last.status == "passed" else "was not checked"
+    raise CheckFailed(f"{last.name} was expected to fail, but {ending}: {last.message}")
 
 
 class Logbook:
@@ -24,9 +38,16 @@ class Logbook:
         self.records: list[Record] = []
         self.stopwatch = Stopwatch()
         self.asserted: list[Check] = []
+        self.is_closed = False
+        """Set when its test has ended. Nothing would read a later record."""
         self._on_skipped = on_skipped
 
+    def require_open(self) -> None:
+        if self.is_closed:
+            raise BadInput(_CLOSED)
+
     def open(self, subject: Subject) -> Record:
+        self.require_open()
         self.records.append(Record(subject))
         return self.records[-1]
 
@@ -64,16 +85,7 @@ class Logbook:
                 record.expected.append(check)
                 self.asserted.append(check)
             if not meant:
-                self._refuse_other_ending([check for _, check in named], match)
-
-    def _refuse_other_ending(self, checks: Sequence[Check], match: str | None) -> None:
-        __tracebackhide__ = True
-        if all(check.status == "skipped" for check in checks):
-            self.assert_passed(checks)
-        elif failed := [check for check in checks if check.failed]:
-            raise CheckFailed(f"{failed[0].name} failed, but not with {match!r}: {failed[0].message}")
-        else:
-            raise CheckFailed(f"{checks[-1].name} was expected to fail, but passed: {checks[-1].message}")
+                _refuse_other_ending([check for _, check in named], match)
 
     @property
     def _diagnosed(self) -> Record | None:

@@ -18,7 +18,7 @@ from accelcheck.support.writing import TrackedFolder, write_atomically
 
 _ARRAYS = ("inputs", "expected", "outputs")
 CONFIG = "final_hw_config"
-WAVES = "waves.fst"
+_WAVES = "waves.fst"
 
 
 class OutFolder:
@@ -62,9 +62,14 @@ class OutFolder:
         self._json("result.json", result.to_json())
         return result
 
+    def promising_waves(self, result: Result) -> Result:
+        """The result as it will be once `add_waves` has been called."""
+        return replace(result, files={**result.files, "waves": str(self.folder.path / _WAVES)})
+
     def add_waves(self, result: Result, waves: Path) -> Result:
         """To a result that has been written. Returns it with their path."""
-        result = replace(result, files={**result.files, "waves": str(self.folder.copy(waves, WAVES))})
+        self.folder.copy(waves, _WAVES)
+        result = self.promising_waves(result)
         write_atomically(self.folder.path / "result.json", _as_text(result.to_json()))
         return result
 

@@ -62,7 +62,7 @@ class Run:
         """Assert that the steady rate is above this share of the estimate."""
         __tracebackhide__ = True
         if self.judge_rate:
-            self.record.put(self.judge_rate(at_least))
+            self.record.revise(self.judge_rate(at_least))
         self._assert_with_faults("throughput")
 
     def _assert_with_faults(self, name: str) -> None:

@@ -58,6 +58,8 @@ class BenchSettings:
         self.waves = waves
         self.line_coverage = line_coverage
         self.logbook = logbook or Logbook()
+        self.records: list[Record] = []
+        """Those of the logbook that are this bench's own."""
         self._folder = folder
 
     @cached_property
@@ -72,11 +74,14 @@ class BenchSettings:
     def new_folder(self, purpose: str) -> Path:
         return new_folder(self.folder, purpose)
 
+    def open_record(self, subject: Subject) -> Record:
+        self.records.append(self.logbook.open(subject))
+        return self.records[-1]
+
     @property
     def subject(self) -> Subject:
         """Of the latest build."""
-        records = self.logbook.records
-        return records[-1].subject if records else subject_of(self.target, self.backend, None)
+        return self.records[-1].subject if self.records else subject_of(self.target, self.backend, None)
 
     @contextmanager
     def working_on(self, record: Record) -> Iterator[None]:
@@ -90,7 +95,7 @@ class BenchSettings:
 
     def record(self, check: Check) -> Check:
         """Add a check that no build or run made, in a record of its own."""
-        self.logbook.open(self.subject).put(check)
+        self.open_record(self.subject).put(check)
         return check
 
     def result(self, case: str = "", again: str = "") -> Result:

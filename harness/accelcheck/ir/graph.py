@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,11 @@ class Graph:
     """The node behind each tensor, folded constants included."""
     rowwise: bool
     """Whether every node treats the rows of the first axis apart, so that frames can be stacked along it."""
+
+    def __post_init__(self) -> None:
+        # Backends read the same graph as golden.
+        for name in ("tensors", "constants", "producers"):
+            object.__setattr__(self, name, MappingProxyType(getattr(self, name)))
 
     @cached_property
     def _consumers(self) -> dict[str, list[Node]]:

@@ -1,5 +1,6 @@
 """Where hardware starts and ends in a model: at its first integers and its last. The host does what lies outside."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 
 from accelcheck.ir.graph import Graph
@@ -58,11 +59,20 @@ def last_integers(
     return found[::-1]
 
 
+def _has_weights(graph: Graph, node: Node) -> bool:
+    if node.op not in ("ReduceSum", "ReduceMean"):
+        return node.op in _WEIGHTED
+    # A product of matrices, written out.
+    before = graph.producers.get(node.inputs[0])
+    factors = [graph.constants.get(name) for name in before.inputs] if before and before.op == "Mul" else []
+    return any(each is not None and math.prod(each.shape) > 1 for each in factors)
+
+
 def refuse_weights_on_host(graph: Graph, first: Sequence[str], last: Sequence[str]) -> None:
     """A pass would say little of hardware between `first` and `last` if the host did a layer's work."""
     head = graph.between(graph.inputs, first)
     for node in head + graph.between([*first, *last], graph.outputs):
-        if node.op not in _WEIGHTED:
+        if not _has_weights(graph, node):
             continue
         if node in head:
             raise Unsupported(f"{node} would run on the host, as its input is not quantized; {ASK_FOR_TYPE}")

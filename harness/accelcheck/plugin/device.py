@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -35,7 +36,7 @@ class Observation(Findings):
     """What came of running frames."""
 
     outputs: Frames | None
-    """By the model's output names, and in its units. None where nothing came out."""
+    """By the model's output names, and in its units. None where nothing came out, which fails."""
     evidence: Evidence = "executed"
     stopped_by: str = ""
     """The failed check that ended the run early. `outputs` then holds the leading frames."""
@@ -49,6 +50,10 @@ class Observation(Findings):
     """Added to a failed `throughput`."""
     rate_limited_by: str = ""
     """Something outside the design that may have held it up. A low rate then skips `throughput`."""
+
+    def __post_init__(self) -> None:
+        if self.cycles_per_frame is not None and not 0 < self.cycles_per_frame < math.inf:
+            raise ValueError(f"cycles_per_frame is a number above 0, or None, not {self.cycles_per_frame}")
 
 
 @dataclass(frozen=True)

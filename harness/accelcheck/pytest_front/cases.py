@@ -140,6 +140,7 @@ class Cases:
         if state and report.when == "teardown":
             # pytest holds every item to the end of the run, and must not hold its arrays and builds too.
             del item.stash[STATE]
+            state.bench.logbook.is_closed = True
             used = [bench.folder for bench in state.benches if "folder" in vars(bench)]
             if used and not state.keeps_folder and not report.failed:
                 shutil.rmtree(used[0], ignore_errors=True)
@@ -152,8 +153,6 @@ class Cases:
         if report.failed:
             bench.logbook.write_waves()
         result = bench.result(item.nodeid, self.again(item))
-        if bench.target:
-            result = replace(result, target=bench.target.name)
         if error := state.error:
             blame = "lab" if isinstance(error, ToolError) else "input"
             result = replace(result, error={"kind": type(error).__name__, "message": str(error), "blame": blame})
@@ -162,6 +161,8 @@ class Cases:
         vars(report)["accelcheck"] = json.dumps(sent)
         # JUnit XML takes these from the teardown's report, or from this one if both failed.
         properties = [("evidence", result.evidence), *sent["metrics"].items()]
+        if failed := sorted({check.name for check in result.checks if check.failed}):
+            properties.append(("failed_checks", ", ".join(failed)))
         item.user_properties += properties
         report.user_properties += properties
         if report.failed:

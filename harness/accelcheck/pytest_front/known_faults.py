@@ -117,12 +117,12 @@ def pytest_runtest_makereport(
     if not (entries := item.config.stash.get(_FILES, {}).get(path, ())):
         return report
     versions = state.bench.result().details.get("versions", {})
-    backends = {state.bench.subject.backend, *(record.subject.backend for record in logbook.records)} - {NO_BACKEND}
+    backends = {state.subject.backend, *(record.subject.backend for record in logbook.records)} - {NO_BACKEND}
     covering = {
         name: [each for each in entries if each.covers(item, name, versions.get(name, ""))] for name in sorted(backends)
     }
     if call.excinfo and isinstance(call.excinfo.value, CheckFailed | CompilerFailure):
-        if reasons := _excuses(_failures(logbook, call.excinfo.value, state.bench.subject.backend), covering):
+        if reasons := _excuses(_failures(logbook, call.excinfo.value, state.subject.backend), covering):
             report.outcome = "skipped"
             vars(report)["wasxfail"] = "; ".join(reasons)
     elif report.passed and not state.in_test:

@@ -10,6 +10,7 @@ import pytest
 from accelcheck.flow.bench import Bench
 from accelcheck.pytest_front import options
 from accelcheck.results.check import Check, CheckFailed
+from accelcheck.results.record import Subject
 from accelcheck.support.errors import AccelcheckError, CompilerFailure, MissingTool, Unsupported
 
 
@@ -26,8 +27,14 @@ class CaseState:
 
     @property
     def bench(self) -> Bench:
-        """The one with a target, if there is one."""
-        return min(self.benches, key=lambda bench: bench.target is None)
+        """The one that the result is named for: one with a target, else one that was used."""
+        return min(self.benches, key=lambda bench: (bench.target is None, not bench.records))
+
+    @property
+    def subject(self) -> Subject:
+        """Of the latest build on any of the benches."""
+        records = self.bench.logbook.records
+        return records[-1].subject if records else self.bench.subject
 
 
 STATE = pytest.StashKey[CaseState]()
@@ -62,6 +69,16 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None]:
         _fail_for([check for record in later for check in record.faults])
 
 
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """unittest reports a skip by a way of its own, past the hooks above."""
+    report = yield
+    state = item.stash.get(STATE, None)
+    if state and not state.in_test and report.skipped and not hasattr(report, "wasxfail") and _faults(item):
+        report.outcome, report.longrepr = "failed", "\n".join(map(str, _faults(item)))
+    return report
+
+
 @contextmanager
 def _in_test(item: pytest.Item) -> Iterator[None]:
     __tracebackhide__ = True
@@ -87,8 +104,11 @@ def _judging_errors(item: pytest.Item) -> Iterator[None]:
         if isinstance(error, AccelcheckError) and _may_skip(error, item):
             _fail_for(_faults(item))
             if state:
-                state.bench.record(Check.skipped("outputs" if state.bench.checks else "compile", str(error)))
+                state.bench.record(Check.skipped("outputs" if state.bench.logbook.checks else "compile", str(error)))
             pytest.skip(str(error))
+        expects_other = any("raises" in mark.kwargs for mark in item.iter_markers("xfail"))
+        if expects_other and not isinstance(error, CheckFailed | CompilerFailure):
+            _fail_for(_faults(item))
         if state and isinstance(error, AccelcheckError) and not isinstance(error, CompilerFailure):
             state.error = error
         for check in _faults(item):
@@ -116,7 +136,7 @@ def _may_skip(error: AccelcheckError, item: pytest.Item) -> bool:
     state = item.stash.get(STATE, None)
     if isinstance(error, MissingTool):
         required = {word.lower() for word in options.listed(item.config, "require")}
-        needed_for = {error.needed_for, state.bench.subject.backend if state else ""}
+        needed_for = {error.needed_for, state.subject.backend if state else ""}
         return required.isdisjoint(word.lower() for word in needed_for)
     # A matrix holds models that some backends cannot take. A user's own file was meant to be checked.
-    return isinstance(error, Unsupported) and state is not None and state.bench.subject.model_is_built_in
+    return isinstance(error, Unsupported) and state is not None and state.subject.model_is_built_in

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 Evidence = Literal["estimated", "executed", "modelled", "simulated", "synthesized", "on-board"]
 Status = Literal["passed", "failed", "skipped"]
@@ -22,6 +22,10 @@ class Check:
     """The check whose failure caused this one, as a hang causes missing outputs."""
     findings: Sequence[str] = field(default=(), compare=False)
     """Where a failure is several separate faults: each in words, so that a known one cannot hide a new one."""
+
+    def __post_init__(self) -> None:
+        if self.status not in get_args(Status):
+            raise ValueError(f"the status of a check is one of {', '.join(get_args(Status))}, not {self.status!r}")
 
     @classmethod
     def of(cls, name: str, passed: bool, evidence: Evidence, message: str) -> Self:

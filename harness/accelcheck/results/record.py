@@ -40,8 +40,9 @@ class Record:
 
     @property
     def by_name(self) -> dict[str, Check]:
-        """The latest check of each name."""
-        return {check.name: check for check in self.checks}
+        """Of several checks of one name the latest, unless an earlier one failed and is no limit."""
+        latest = {check.name: check for check in self.checks}
+        return latest | {check.name: check for check in self.checks if check.failed and check.name not in LIMITS}
 
     @property
     def faults(self) -> list[Check]:
@@ -57,7 +58,14 @@ class Record:
         return [check for check in ran if check.failed or check.name != "compile"]
 
     def put(self, check: Check) -> None:
-        """Add a check, in place of an earlier one of its name."""
+        """Add a check. It takes the place of an earlier one of its name, unless that failed."""
+        if not any(each.failed for each in self.checks if each.name == check.name):
+            self.revise(check)
+        elif check not in self.checks:
+            self.checks.append(check)
+
+    def revise(self, check: Check) -> None:
+        """Say more about a check, or judge it anew, whatever it said before."""
         names = [each.name for each in self.checks]
         if check.name in names:
             self.checks[names.index(check.name)] = check

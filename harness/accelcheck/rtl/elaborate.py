@@ -26,7 +26,7 @@ def read_netlist(arguments: Sequence[str | Path], cwd: Path) -> Netlist:
         command: list[str | Path] = [tools.find(tools.VERILATOR).path, *verilator.LANGUAGE, "--json-only"]
         command += ["--prefix", "tree", "--Mdir", scratch, *arguments]
         finished = process.run(command, limit=verilator.BUILD_SECONDS, cwd=cwd)
-        verilator.require_success(finished)
+        verilator.require_success(finished, Path(scratch))
         for line in finished.output.splitlines():
             if line.startswith("%Warning-MODDUP"):
                 log.warning("%s; the first is used", line.partition(" ")[2])

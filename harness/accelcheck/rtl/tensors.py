@@ -7,11 +7,11 @@ from pathlib import Path
 
 from accelcheck.ir.graph import Graph, Tensor
 from accelcheck.models.base import Model
-from accelcheck.models.edges import first_integers, last_integers
+from accelcheck.models.edges import first_integers, last_integers, refuse_weights_on_host
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.rtl.schema import StreamKeys, about
 from accelcheck.streams.graph import Link, Stream
-from accelcheck.support.errors import BadInput, choose
+from accelcheck.support.errors import BadInput, Unsupported, choose
 
 
 def _assigned(path: Path, graph: Graph, tables: Mapping[str, StreamKeys], is_input: bool) -> dict[str, str]:
@@ -53,6 +53,15 @@ def _carrying(stream: Stream, keys: StreamKeys, tensor: Tensor) -> Stream:
     return replace(stream, elements=elements, tensor=tensor.name, axes=axes, with_zero_point=keys.zero_point)
 
 
+def _refuse_weights_left_out(graph: Graph, first: list[str], last: list[str]) -> None:
+    try:
+        refuse_weights_on_host(graph, first, last)
+    except Unsupported as error:
+        raise BadInput(
+            f"{error}. If the RTL is meant to hold only a part of the model, set a stream's `tensor`"
+        ) from None
+
+
 def with_tensors(path: Path, links: list[Link], tables: Mapping[str, StreamKeys], model: Model) -> list[Link]:
     if not isinstance(model, OnnxModel):
         raise BadInput("RTL is checked against an ONNX or QONNX model")
@@ -68,6 +77,8 @@ def with_tensors(path: Path, links: list[Link], tables: Mapping[str, StreamKeys]
         if bypassing := (read | set(outputs.values())).intersection(graph.inputs).difference(inputs.values()):
             name = min(bypassing)
             raise BadInput(f"the outputs depend on the model's input {name!r} other than through the input streams")
+        if not any(keys.tensor for keys in tables.values()):
+            _refuse_weights_left_out(graph, list(inputs.values()), list(outputs.values()))
     carrying = []
     for link in links:
         with about(path, "streams", link.name):

@@ -11,6 +11,7 @@ from pathlib import Path
 from accelcheck import cache as build_cache
 from accelcheck.streams.stitch import HW
 from accelcheck.support import process, tools
+from accelcheck.support.disk import refuse_full_disk
 from accelcheck.support.errors import CompilerFailure, MissingTool, ToolError
 from accelcheck.support.progress import log
 
@@ -157,7 +158,7 @@ def build(arguments: list[str | Path], cwd: Path, flavour: Flavour, program: Pat
     with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
         folder = Path(scratch)
         command = [chain.verilator.path, *LANGUAGE, *_OPTIONS, *flavour.options, "--Mdir", folder, *arguments]
-        require_success(process.run(command, limit=BUILD_SECONDS, cwd=cwd))
+        require_success(process.run(command, limit=BUILD_SECONDS, cwd=cwd), folder)
         main = _cocotb_main() if flavour.vpi else HW / "sim" / "main.cpp"
         shutil.copyfile(main, folder / "main.inc")
         parts = [
@@ -194,8 +195,10 @@ def defined(defines: Mapping[str, str]) -> list[str]:
     return [f"-D{name}={value}" if value else f"-D{name}" for name, value in defines.items()]
 
 
-def require_success(finished: process.Finished) -> None:
+def require_success(finished: process.Finished, written: Path) -> None:
     """Blames the RTL only for errors that Verilator itself reports, and gives the first few with their lines."""
+    # On a full disk, Verilator cuts the files in `written` short and still reports success.
+    refuse_full_disk(written)
     if finished.status == 0:
         return
     errors = re.findall(r"^%Error(?:-\w+)?: (?!Exiting|Command Failed|Verilator )(.*)", finished.output, re.MULTILINE)

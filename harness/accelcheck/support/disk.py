@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from accelcheck.support.errors import AccelcheckError, ToolError
+from accelcheck.support.errors import AccelcheckError, BadInput, MissingTool, ToolError
 
 _NO_SPACE, _NO_QUOTA = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 _FEWEST_FREE_BYTES = 16 << 10
+_FEWEST_FOR_A_TOOL = 1 << 20
+"""A tool that fails removes its own scratch files, and so leaves a little room."""
 
 
 class DiskFull(ToolError):
@@ -27,21 +29,26 @@ def _free_bytes(path: Path) -> int:
     return shutil.disk_usage(_nearest_folder(path)).free
 
 
-def refuse_full_disk(*paths: Path) -> None:
+def refuse_full_disk(*paths: Path, room: int = _FEWEST_FREE_BYTES) -> None:
     """For after a program that may have cut its files short without a word."""
     for path in paths:
         # Some file systems report no free space at all times, so only a write settles it.
-        if _free_bytes(path) < _FEWEST_FREE_BYTES and not _takes_more(path):
+        if _free_bytes(path) < room and not _takes(path, room):
             raise DiskFull(path)
 
 
-def _takes_more(path: Path) -> bool:
+def _takes(path: Path, size: int) -> bool:
     try:
         with tempfile.TemporaryFile(dir=_nearest_folder(path)) as file:
-            file.write(bytes(_FEWEST_FREE_BYTES))
+            file.write(bytes(size))
     except OSError as error:
         return error.errno not in (errno.ENOSPC, errno.EDQUOT)
     return True
+
+
+def complaint_in(text: str) -> str:
+    """The system's words for a full disk, if a message or a log has them."""
+    return next((cause for cause in (_NO_SPACE, _NO_QUOTA) if cause in text), "")
 
 
 @contextmanager
@@ -56,9 +63,9 @@ def naming_full_disk(path: Path) -> Iterator[None]:
         raise
     except (OSError, AccelcheckError) as error:
         places = (path, Path(tempfile.gettempdir()))
-        for cause in (_NO_SPACE, _NO_QUOTA):
-            if cause in str(error):
-                # A tool may have removed what it could not finish, so the disk need not be full any more.
-                raise DiskFull(min(places, key=lambda place: _free_bytes(place) >> 20), cause) from None
-        refuse_full_disk(*places)
+        if cause := complaint_in(str(error)):
+            # A tool may have removed what it could not finish, so the disk need not be full any more.
+            raise DiskFull(min(places, key=lambda place: _free_bytes(place) >> 20), cause) from None
+        if not isinstance(error, BadInput | MissingTool):
+            refuse_full_disk(*places, room=_FEWEST_FOR_A_TOOL)
         raise

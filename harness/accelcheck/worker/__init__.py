@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from accelcheck.support.disk import complaint_in
 from accelcheck.support.errors import AccelcheckError, BadInput, CompilerFailure, MissingTool, ToolError, Unsupported
 from accelcheck.support.process import Finished, Group
 from accelcheck.worker import serving
@@ -110,6 +111,8 @@ class Worker:
         self.output = child.new_output()
         if "kind" not in answer:
             return answer["result"]
+        if cause := complaint_in(self.output):
+            raise ToolError(f"{self.name} could not write its files: {cause}")
         if answer["kind"] in _KINDS:
             raise _KINDS[answer["kind"]](answer["message"])
         raise CompilerFailure(f"{self.name} raised {answer['kind']}: {answer['message']}\n{answer['where']}".strip())

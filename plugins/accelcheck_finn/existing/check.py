@@ -25,7 +25,7 @@ def check_build(bench: Bench, folder: str | Path, model: str | Path | None = Non
 def open_build(bench: Bench, folder: Path, model: str | Path | None, request: Mapping[str, Any]) -> Build | None:
     """Records the checks of the reports. Returns the stitched design, or None where it cannot be simulated."""
     reports = read_reports(folder)
-    record = bench.logbook.open(bench.subject)
+    record = bench.open_record(bench.subject)
     record.metrics |= reports.metrics
     record.checks += reports.checks
     try:
