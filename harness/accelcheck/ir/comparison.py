@@ -86,9 +86,7 @@ def first_difference(
     largest = float(_error(got, expected).max()) if got.dtype.kind == expected.dtype.kind == "f" else np.nan
 
     def mistake() -> str:
-        if step is None:
-            return likely_mistake(got, expected, are_steps or expected.dtype.kind != "f")
-        return likely_mistake(np.rint(got / step).reshape(got.shape), np.rint(expected / step).reshape(got.shape), True)
+        return likely_mistake(got, expected, wrong, are_steps or expected.dtype.kind != "f", step)
 
     return Difference(tensor, at, got[at].item(), expected[at].item(), bound, largest, mistake=mistake)
 
