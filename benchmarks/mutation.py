@@ -12,12 +12,11 @@ from collections import Counter
 
 import numpy as np
 
-from accelcheck import Bench
+from accelcheck import Bench, campaign
 from accelcheck.flow.reference import reference_for
 from accelcheck.flow.request import Request
 from accelcheck.ir import frame_count
-from accelcheck.mutation import campaign
-from accelcheck.plugin.mutants import KINDS
+from accelcheck.mutation.mutant import KINDS
 from accelcheck.sim.passes import Conditions, PassRunner, beats_of, received
 from accelcheck.sim.plan import full_rate
 from accelcheck.stimulus.inputs import random_frames

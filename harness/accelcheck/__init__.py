@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
+    from accelcheck.errors import BadInput as BadInput
+    from accelcheck.errors import CompilerFailure as CompilerFailure
+    from accelcheck.errors import MissingTool as MissingTool
+    from accelcheck.errors import ToolError as ToolError
+    from accelcheck.errors import Unsupported as Unsupported
     from accelcheck.flow.bench import Bench as Bench
     from accelcheck.flow.build import Build as Build
     from accelcheck.flow.run import Run as Run
@@ -18,11 +23,6 @@ if TYPE_CHECKING:
     from accelcheck.results.check import Check as Check
     from accelcheck.results.check import CheckFailed as CheckFailed
     from accelcheck.results.result import Result as Result
-    from accelcheck.support.errors import BadInput as BadInput
-    from accelcheck.support.errors import CompilerFailure as CompilerFailure
-    from accelcheck.support.errors import MissingTool as MissingTool
-    from accelcheck.support.errors import ToolError as ToolError
-    from accelcheck.support.errors import Unsupported as Unsupported
 
 hookimpl = pluggy.HookimplMarker("accelcheck")
 
@@ -37,7 +37,7 @@ _NAMES_BY_MODULE = {
     "pytest_front.matrix": ("matrix",),
     "results.check": ("Check", "CheckFailed"),
     "results.result": ("Result",),
-    "support.errors": ("BadInput", "CompilerFailure", "MissingTool", "ToolError", "Unsupported"),
+    "errors": ("BadInput", "CompilerFailure", "MissingTool", "ToolError", "Unsupported"),
 }
 __all__ = ["hookimpl", *(name for names in _NAMES_BY_MODULE.values() for name in names)]
 

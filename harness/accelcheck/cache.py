@@ -16,8 +16,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from accelcheck.errors import BadInput, ToolError
 from accelcheck.support.disk import naming_full_disk, refuse_full_disk
-from accelcheck.support.errors import BadInput, ToolError
 
 _SEAL = "seal.json"
 _CHUNK_BYTES = 1 << 20

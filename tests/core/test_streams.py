@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from accelcheck import BadInput
-from accelcheck.ir.datatypes import DataType
+from accelcheck.datatypes import DataType
 from accelcheck.ir.frames import Port, random_values
 from accelcheck.results.throughput import interval, throughput_check
 from accelcheck.streams.graph import Stream

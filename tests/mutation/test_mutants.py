@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from accelcheck import Bench, CheckFailed
-from accelcheck.mutation import campaign
-from accelcheck.plugin.mutants import KINDS
+from accelcheck import Bench, CheckFailed, campaign
+from accelcheck.errors import ToolError
+from accelcheck.mutation.mutant import KINDS
 from accelcheck.reduction import reduce
 from accelcheck.support import tools
-from accelcheck.support.errors import ToolError
 from accelcheck_dataflow import Dataflow
 from dataflow_models import Sketch, depths
 

@@ -7,8 +7,8 @@ import pytest
 
 import accelcheck
 from accelcheck import Bench
+from accelcheck.datatypes import DataType
 from accelcheck.golden.evaluation import evaluate
-from accelcheck.ir.datatypes import DataType
 from accelcheck.ir.frames import Port
 from accelcheck.operators import conv2d
 from accelcheck.stimulus.directed import directed

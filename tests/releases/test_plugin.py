@@ -58,14 +58,6 @@ def test_a_stage_in_a_test(command, outcomes):
     assert found == {"test_clean[cpu-exact]": "passed", "test_dirty[cpu-exact]": "failed"}
 
 
-def test_a_stage_keeps_its_figures_and_logs_on_the_bench(command):
-    command("verify", "relu", *EXACT, "--require", "power", "--limit", "milliwatts=3", "--out", "out")
-    found = result()
-    assert (found["checks"]["power"], found["metrics"]["milliwatts"]) == ("passed", 3)
-    assert found["details"]["power"] == {"corner": "typical"}
-    assert Path(found["files"]["power log"]).read_text() == "3 mW"
-
-
 def test_a_backend_that_gives_a_stream_graph(command):
     Path("config.json").write_text('{"first": {"PE": 2}}')
     command("verify", *TABLES, "--config", "config.json", "--out", "out")

@@ -12,8 +12,8 @@ import pytest
 import pywellen
 
 import faulty_dataflow
+from accelcheck.errors import MissingTool
 from accelcheck.support import tools
-from accelcheck.support.errors import MissingTool
 from accelcheck_allure import generator
 from projects import QUICK, entries, read
 from toys import plant

@@ -11,8 +11,7 @@ import pytest
 import pywellen
 
 import faulty_dataflow
-from accelcheck import Bench
-from accelcheck.mutation import campaign
+from accelcheck import Bench, campaign
 from accelcheck.sim import engines
 from dataflow_models import Sketch
 from projects import QUICK

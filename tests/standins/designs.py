@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from accelcheck import Artifact, Build
-from accelcheck.ir.datatypes import DataType
+from accelcheck.datatypes import DataType
 from accelcheck.streams.graph import End, Link, Pins, Stream, StreamGraph, Unit
 
 ELEMENTS, CYCLES = 4, 16

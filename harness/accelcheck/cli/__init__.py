@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from accelcheck.cli import lab, mutate, reduce, verify
 from accelcheck.cli.verdict import conclude, open_out_folder
+from accelcheck.errors import AccelcheckError
 from accelcheck.plugin import registry
-from accelcheck.support.errors import AccelcheckError
 from accelcheck.support.progress import log
 from accelcheck.support.tables import printable
 

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from accelcheck.errors import BadInput, choose
 from accelcheck.plugin import registry
-from accelcheck.support.errors import BadInput, choose
 
 if TYPE_CHECKING:
     from accelcheck.flow.bench import Bench

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from accelcheck import cache
+from accelcheck.errors import ToolError, choose
 from accelcheck.plugin import registry
 from accelcheck.support import tools
-from accelcheck.support.errors import ToolError, choose
 from accelcheck.support.tables import table
 
 

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from accelcheck.cli.case import add_case_options, add_run_options, build_case, run_options
-from accelcheck.plugin.mutants import KINDS
-from accelcheck.support.errors import BadInput, choose
+from accelcheck.errors import BadInput, choose
+from accelcheck.mutation.mutant import KINDS
 from accelcheck.support.progress import log
 from accelcheck.support.tables import printable, table
 
@@ -32,8 +32,8 @@ def add_command(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -
 
 
 def _mutate(options: argparse.Namespace) -> int:
+    from accelcheck import campaign
     from accelcheck.flow.bench import Bench
-    from accelcheck.mutation import campaign
     from accelcheck.support.writing import TrackedFolder, write_atomically
 
     asked = [choose("kind of fault", word.strip(), KINDS) for each in options.kind for word in each.split(",")]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accelcheck.cli.case import add_case_options, backend_options
-from accelcheck.support.errors import BadInput
+from accelcheck.errors import BadInput
 from accelcheck.support.progress import log
 from accelcheck.support.tables import counted, printable
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from accelcheck.errors import ToolError
 from accelcheck.plugin import registry
 from accelcheck.results.result import Result
-from accelcheck.support.errors import ToolError
 from accelcheck.support.progress import log
 from accelcheck.support.tables import printable, table
 

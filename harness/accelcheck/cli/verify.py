@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from accelcheck.cli.case import add_case_options, add_run_options, build_case, given_options, pairs, run_options, typed
 from accelcheck.cli.verdict import conclude, open_out_folder
+from accelcheck.errors import BadInput, CompilerFailure, ToolError
 from accelcheck.plugin import registry
 from accelcheck.results.check import Check, CheckFailed
 from accelcheck.results.result import Result
-from accelcheck.support.errors import BadInput, CompilerFailure, ToolError
 from accelcheck.support.progress import heartbeat, log
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from accelcheck.errors import BadInput
 from accelcheck.ir.comparison import Difference
 from accelcheck.ir.frames import Frames, frame_count
 from accelcheck.plugin.device import Device, Findings, Judgement, Observation
@@ -27,7 +28,6 @@ from accelcheck.stimulus.coverage import Coverage
 from accelcheck.streams.host import Host
 from accelcheck.streams.layers import Layer, layers_of
 from accelcheck.streams.tensors import Sent
-from accelcheck.support.errors import BadInput
 from accelcheck.support.tables import counted
 from accelcheck.support.writing import new_folder
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from accelcheck.errors import CompilerFailure
 from accelcheck.ir.frames import Frames
 from accelcheck.plugin.device import Device, Observation
 from accelcheck.results.check import Evidence
-from accelcheck.support.errors import CompilerFailure
 
 
 @dataclass(frozen=True)

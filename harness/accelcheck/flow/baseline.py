@@ -11,11 +11,11 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
+from accelcheck.errors import BadInput, unknown
 from accelcheck.flow.settings import BenchSettings
 from accelcheck.results.check import Check, Evidence, Status
 from accelcheck.results.result import Result
 from accelcheck.results.trends import DEFAULT_MARGIN, Snapshot, changes
-from accelcheck.support.errors import BadInput, unknown
 from accelcheck.support.userfiles import Schema, in_words, read_json
 from accelcheck.support.writing import write_atomically
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from accelcheck.errors import BadInput, CompilerFailure, choose
 from accelcheck.flow.build import Build
 from accelcheck.flow.conversion import can_compare
 from accelcheck.flow.estimates import hardware_estimates
@@ -25,7 +26,6 @@ from accelcheck.sizing import sized
 from accelcheck.streams.config import Config, ConfigSource, read_config
 from accelcheck.streams.graph import StreamGraph
 from accelcheck.streams.tensors import edge_tensors
-from accelcheck.support.errors import BadInput, CompilerFailure, choose
 from accelcheck.support.progress import log
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from accelcheck.devices.simulation import Simulation
 from accelcheck.devices.software import Software
+from accelcheck.errors import BadInput, CompilerFailure, choose
 from accelcheck.flow.conversion import conversion_fault
 from accelcheck.flow.estimates import limit_checks
 from accelcheck.flow.judge import Judge
@@ -33,7 +34,6 @@ from accelcheck.streams.graph import StreamGraph
 from accelcheck.streams.host import Host
 from accelcheck.streams.stitch import write_rtl
 from accelcheck.streams.tensors import edge_tensors
-from accelcheck.support.errors import BadInput, CompilerFailure, choose
 
 
 class Build:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+from accelcheck.errors import BadInput, choose
 from accelcheck.flow.build import Build
 from accelcheck.results.check import Check, Status
 from accelcheck.sim import engines
@@ -12,7 +13,6 @@ from accelcheck.sim.outcome import design_stop, memory_fault
 from accelcheck.sim.simulator import link_memories
 from accelcheck.streams.stitch import TOP_FILE, hdl_files
 from accelcheck.support import process
-from accelcheck.support.errors import BadInput, choose
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 
+from accelcheck.errors import BadInput, choose
 from accelcheck.plugin.targets import Target
 from accelcheck.results.check import Check, Evidence
 from accelcheck.streams.graph import StreamGraph
 from accelcheck.streams.memory import fifo_resources
-from accelcheck.support.errors import BadInput, choose
 
 
 def hardware_estimates(graph: StreamGraph, target: Target | None) -> tuple[dict[str, float], list[Check]]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from accelcheck.errors import BadInput, choose
 from accelcheck.results.check import Check, CheckFailed
 from accelcheck.results.record import Record, Subject
 from accelcheck.results.result import Result
-from accelcheck.support.errors import BadInput, choose
 from accelcheck.support.progress import Stopwatch
 
 _DIAGNOSIS = ("wrong_layer", "failing_cycle", "mismatches", "output_elements")

@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Mapping
 from typing import Any
 
+from accelcheck.errors import BadInput, unknown
 from accelcheck.plugin import registry
 from accelcheck.plugin.backend import Backend
-from accelcheck.support.errors import BadInput, unknown
 
 _NEAR_MISS = 0.8
 """As difflib measures likeness. `optimize` is 0.88 of `optimise`, and `precision` 0.67 of `partition`."""

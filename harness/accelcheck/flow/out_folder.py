@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from accelcheck.errors import BadInput
 from accelcheck.flow.build import Build
 from accelcheck.flow.run import Run
 from accelcheck.ir.frames import Frames, write_arrays
 from accelcheck.results.result import Result
 from accelcheck.streams.reports import estimate_report, simulation_report
-from accelcheck.support.errors import BadInput
 from accelcheck.support.writing import TrackedFolder, write_atomically
 
 _ARRAYS = ("inputs", "expected", "outputs")

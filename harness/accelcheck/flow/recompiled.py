@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from accelcheck.errors import CompilerFailure, Unsupported
 from accelcheck.flow.run import Run
 from accelcheck.golden.quantizers import STEP_OPS
 from accelcheck.ir.graph import layer_name
@@ -10,7 +11,6 @@ from accelcheck.models.cutting import part_of
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.results.check import Check, Evidence
 from accelcheck.results.record import Record
-from accelcheck.support.errors import CompilerFailure, Unsupported
 
 
 def _layers(model: OnnxModel) -> Iterator[tuple[str, OnnxModel]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from accelcheck.errors import BadInput
 from accelcheck.flow.request import DEFAULT_FRAMES, Request
 from accelcheck.golden.comparing import compare_integers
 from accelcheck.ir.comparison import Comparison, Tolerance, compare_arrays
@@ -18,7 +19,6 @@ from accelcheck.stimulus.coverage import Coverage
 from accelcheck.stimulus.inputs import mixed_values
 from accelcheck.streams.graph import Link, StreamGraph
 from accelcheck.streams.host import Host
-from accelcheck.support.errors import BadInput
 
 _DEFAULT_CYCLES = 2_000_000
 _EXPECTED = "the expected outputs"

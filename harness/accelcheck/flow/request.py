@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from accelcheck.errors import BadInput
 from accelcheck.ir.comparison import Tolerance
 from accelcheck.ir.frames import Frames, Port, as_frames, frame_count
-from accelcheck.support.errors import BadInput
 
 MAX_RUN_ELEMENTS = 1 << 31
 DEFAULT_FRAMES = 100

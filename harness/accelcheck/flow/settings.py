@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from accelcheck.errors import BadInput, CompilerFailure, choose
 from accelcheck.flow.logbook import Logbook
 from accelcheck.models.base import Model
 from accelcheck.plugin import registry
@@ -15,7 +16,6 @@ from accelcheck.results.check import Check
 from accelcheck.results.record import NO_BACKEND, Record, Subject
 from accelcheck.results.result import Result
 from accelcheck.support.disk import naming_full_disk
-from accelcheck.support.errors import BadInput, CompilerFailure, choose
 from accelcheck.support.writing import new_folder
 
 

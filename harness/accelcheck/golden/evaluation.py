@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from accelcheck.errors import BadInput
 from accelcheck.golden import operators
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array, Quantized, Value, code_type, real
-from accelcheck.support.errors import BadInput
 
 # Tensors of about this many elements stay in the processor's cache, and bound the memory for any number of frames.
 _CHUNK_ELEMENTS = 1 << 19

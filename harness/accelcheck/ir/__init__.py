@@ -1,8 +1,8 @@
 """What models are made of, and what goes through them: graphs, values, frames and their comparison."""
 
+from accelcheck.datatypes import BIPOLAR, DataType
 from accelcheck.ir.calls import as_calls, from_calls
 from accelcheck.ir.comparison import Comparison, Tolerance, compare_arrays, shape_mismatch
-from accelcheck.ir.datatypes import BIPOLAR, DataType
 from accelcheck.ir.frames import Frames, Integers, Port, frame_count
 from accelcheck.ir.graph import Graph, Tensor
 from accelcheck.ir.node import Node

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from accelcheck.errors import CompilerFailure
 from accelcheck.ir.frames import Frames
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array
-from accelcheck.support.errors import CompilerFailure
 
 
 def as_calls(graph: Graph, frames: Frames) -> dict[str, Array]:

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from accelcheck.errors import BadInput
 from accelcheck.ir.frames import Frames
 from accelcheck.ir.mistakes import likely_mistake
-from accelcheck.support.errors import BadInput
 
 Agreement = Literal["close", "borderline", "undecided", "wrong"]
 MOST_UNDECIDED = 0.01

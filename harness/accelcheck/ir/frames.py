@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from accelcheck.ir.datatypes import DataType
-from accelcheck.support.errors import BadInput, unknown
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput, unknown
 
 Frames = Mapping[str, NDArray[Any]]
 """Arrays by tensor name, with one frame for each index of the first axis."""

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput
 from accelcheck.ir.comparison import Comparison, Tolerance, compare_arrays
-from accelcheck.ir.datatypes import DataType
 from accelcheck.ir.frames import Frames, Port, as_frames
 from accelcheck.stimulus.coverage import Coverage
-from accelcheck.support.errors import BadInput
 
 __all__ = ["Model", "Port"]
 

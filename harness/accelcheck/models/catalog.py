@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from accelcheck.support.errors import BadInput, unknown
+from accelcheck.errors import BadInput, unknown
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx
 
-from accelcheck.ir.datatypes import DataType
+from accelcheck.datatypes import DataType
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array
 from accelcheck.models.annotations import annotate_type

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 
+from accelcheck.errors import Unsupported
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.node import Node
-from accelcheck.support.errors import Unsupported
 
 ASK_FOR_TYPE = "quantize the input, or give its type with --input-type"
 _WEIGHTED = {"MatMul", "MatMulInteger", "Einsum", "Conv", "ConvInteger", "ConvTranspose", "DeformConv"}

@@ -10,15 +10,15 @@ import numpy as np
 import onnx
 import onnx.inliner
 
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden import operators
 from accelcheck.golden.rowwise import is_rowwise
-from accelcheck.ir.datatypes import DataType
 from accelcheck.ir.graph import Graph, Tensor
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Quantized, Value, code_type, is_whole
 from accelcheck.models.sizes import elements_asked_for
 from accelcheck.models.splitting import CHANNELS_LAST, Splitter
-from accelcheck.support.errors import BadInput, Unsupported
 
 MAX_ELEMENTS = 1 << 28
 QONNX_DOMAINS = ("onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")

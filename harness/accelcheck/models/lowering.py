@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
+from accelcheck.errors import Unsupported
 from accelcheck.golden.quantizers import code_span, threshold_axis
 from accelcheck.ir.values import Array, along, real
 from accelcheck.models.importer import QONNX_OPS, graph_inputs, in_order, inlined
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.splitting import CHANNELS_LAST
 from accelcheck.models.writer import Writer, value_info
-from accelcheck.support.errors import Unsupported
 
 # Round came with opset 11, as did Clip's bounds as inputs.
 _OLDEST_OPSET = 11

@@ -11,10 +11,11 @@ import onnx
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput
 from accelcheck.golden.comparing import compare
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.ir.comparison import Comparison, Tolerance, shape_mismatch
-from accelcheck.ir.datatypes import DataType
 from accelcheck.ir.frames import Frames, Port
 from accelcheck.ir.graph import Graph
 from accelcheck.models.annotations import annotated_types
@@ -23,7 +24,6 @@ from accelcheck.models.importer import graph_inputs, import_graph, inlined
 from accelcheck.stimulus.coverage import Coverage
 from accelcheck.stimulus.inputs import mixed_frames
 from accelcheck.stimulus.ranges import Ranges
-from accelcheck.support.errors import BadInput
 
 MAX_MODEL_BYTES = 2 << 30
 MAX_WEIGHTS = 500_000_000

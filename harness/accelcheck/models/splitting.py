@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from accelcheck.errors import Unsupported
 from accelcheck.golden import operators
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Value, along, real
-from accelcheck.support.errors import Unsupported
 
 CHANNELS_LAST = "qonnx.custom_op.channels_last"
 _VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}

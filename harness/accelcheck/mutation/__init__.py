@@ -1,1 +1,1 @@
-"""Plants faults in a build, to measure what a run can catch."""
+"""The faults that can be planted in a stream graph."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from accelcheck.plugin.mutants import Mutant, Sites
+from accelcheck.mutation.mutant import Mutant, Sites
 from accelcheck.streams.graph import StreamGraph
 
 # Comments and addresses are matched first, so that only data is left for the group.

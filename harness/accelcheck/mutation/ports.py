@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck.ir.datatypes import DataType
-from accelcheck.plugin.mutants import Mutant, Site, Sites
+from accelcheck.datatypes import DataType
+from accelcheck.mutation.mutant import Mutant, Site, Sites
 from accelcheck.stimulus.ranges import Ranges
 from accelcheck.streams.graph import Link, Pins, Stream, StreamGraph, Unit
 from accelcheck.streams.layers import layers_of

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
 
+from accelcheck.errors import BadInput, unknown
 from accelcheck.operators.description import BINARY, CHOICES, Impossible, Operator, Pads, Pair, Shape, Window, pair
 from accelcheck.operators.model import OperatorModel
-from accelcheck.support.errors import BadInput, unknown
 
 P = ParamSpec("P")
 Rule = Callable[..., bool]

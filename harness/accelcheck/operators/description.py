@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from accelcheck.support.errors import BadInput, unknown
+from accelcheck.errors import BadInput, unknown
 
 Shape = tuple[int, ...]
 Pair = int | Sequence[int]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import onnx
 
-from accelcheck.ir.datatypes import DataType
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.writer import Writer
 from accelcheck.operators.description import Operator
 from accelcheck.operators.numbers import Constant, Numbers, Quantization, choose_numbers
-from accelcheck.support.errors import BadInput
 
 _ONNX_NAMES = {"conv2d": "Conv", "max_pool": "MaxPool", "average_pool": "AveragePool"}
 

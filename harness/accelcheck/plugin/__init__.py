@@ -3,16 +3,16 @@
 Every command loads every plugin, so this imports neither numpy nor onnx.
 """
 
+from accelcheck.errors import AccelcheckError, choose, unknown
+from accelcheck.mutation.mutant import Mutant, Site, Sites
 from accelcheck.plugin.backend import Artifact, Backend, Job
 from accelcheck.plugin.device import Device, Findings, Judgement, Observation
-from accelcheck.plugin.mutants import Mutant, Site, Sites
 from accelcheck.plugin.placement import Placement, offload_check, offload_details
 from accelcheck.plugin.registry import all_targets, find_target
 from accelcheck.plugin.stage import Stage
 from accelcheck.results.throughput import throughput_check
 from accelcheck.results.trends import Snapshot, changes
 from accelcheck.support import process, tools
-from accelcheck.support.errors import AccelcheckError, choose, unknown
 from accelcheck.support.process import Finished, Group
 from accelcheck.support.progress import heartbeat, log
 from accelcheck.support.tables import counted, printable, table

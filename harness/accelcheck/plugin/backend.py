@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
     from accelcheck.ir.frames import Frames
     from accelcheck.models.base import Model
+    from accelcheck.mutation.mutant import Sites
     from accelcheck.plugin.device import Device
-    from accelcheck.plugin.mutants import Sites
     from accelcheck.plugin.targets import Target
     from accelcheck.results.check import Check, Evidence
     from accelcheck.stimulus.ranges import Ranges

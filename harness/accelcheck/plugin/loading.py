@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from accelcheck.ir.datatypes import DataType
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput, choose
 from accelcheck.models.base import Model
 from accelcheck.models.catalog import DEFAULT_BITS, Bits, BuiltIn
 from accelcheck.models.onnx_model import read_onnx
 from accelcheck.plugin import registry
-from accelcheck.support.errors import BadInput, choose
 from accelcheck.zoo import BUILT_INS
 
 

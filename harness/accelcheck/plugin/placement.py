@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from accelcheck.errors import choose
 from accelcheck.results.check import Check
-from accelcheck.support.errors import choose
 
 if TYPE_CHECKING:
     from accelcheck.ir.graph import Graph

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from accelcheck.errors import BadInput, choose
 from accelcheck.plugin import hooks
 from accelcheck.plugin.stage import Stage
 from accelcheck.plugin.targets import Target, read_targets, user_target_files
 from accelcheck.support import tools
-from accelcheck.support.errors import BadInput, choose
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, NonNegativeInt, ValidationInfo, field_validator
 
-from accelcheck.support.errors import BadInput, choose
+from accelcheck.errors import BadInput, choose
 from accelcheck.support.userfiles import Schema, WrongKey, read_toml
 
 FPGA_RESOURCES = ("lut", "ff", "bram18", "uram", "dsp")

@@ -7,11 +7,11 @@ from typing import Any
 
 import pytest
 
+from accelcheck.errors import BadInput
 from accelcheck.flow import baseline
 from accelcheck.pytest_front.outcomes import STATE
 from accelcheck.pytest_front.summary import Summary
 from accelcheck.results.result import Result
-from accelcheck.support.errors import BadInput
 from accelcheck.support.tables import printable
 
 _MOST_LINES = 20

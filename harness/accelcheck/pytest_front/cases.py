@@ -16,6 +16,7 @@ from typing import Any
 
 import pytest
 
+from accelcheck.errors import AccelcheckError, ToolError, choose
 from accelcheck.flow.bench import Bench
 from accelcheck.flow.logbook import Logbook
 from accelcheck.plugin import registry
@@ -25,7 +26,6 @@ from accelcheck.pytest_front.matrix import Filter, argument_names, expand
 from accelcheck.pytest_front.outcomes import STATE, CaseState
 from accelcheck.pytest_front.selection import Pair, Selection
 from accelcheck.results.check import CheckFailed
-from accelcheck.support.errors import AccelcheckError, ToolError, choose
 from accelcheck.support.tables import printable
 
 _LEFT_OUT = pytest.mark.skip(reason="left out by accelcheck's selection")

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from accelcheck.cache import entry
-from accelcheck.support.errors import BadInput
+from accelcheck.errors import BadInput
 
 MAX_CASES = 1_000_000
 MAX_COMBINATIONS = 50_000

@@ -11,13 +11,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, Field
 
+from accelcheck.errors import CompilerFailure
 from accelcheck.flow.logbook import Logbook
 from accelcheck.pytest_front.cases import as_usage_error, is_ours
 from accelcheck.pytest_front.matrix import spelled
 from accelcheck.pytest_front.outcomes import STATE
 from accelcheck.results.check import Check, CheckFailed
 from accelcheck.results.record import NO_BACKEND
-from accelcheck.support.errors import CompilerFailure
 from accelcheck.support.userfiles import Schema, read_toml
 
 _FILES = pytest.StashKey[dict[Path, tuple["Fault", ...]]]()

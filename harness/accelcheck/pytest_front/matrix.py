@@ -10,11 +10,11 @@ from typing import Any
 
 import pytest
 
+from accelcheck.errors import BadInput, unknown
 from accelcheck.models.catalog import DEFAULT_BITS, Bits
 from accelcheck.plugin import registry
 from accelcheck.plugin.loading import is_file, load, resolve
 from accelcheck.pytest_front.covering import Constraint, chosen_rows, raised
-from accelcheck.support.errors import BadInput, unknown
 
 Rule = Callable[..., bool]
 _OPERATOR_BUILDERS = {"conv2d", "pool2d", "dense", "elementwise"}

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import pytest
 
+from accelcheck.errors import AccelcheckError, CompilerFailure, MissingTool, Unsupported
 from accelcheck.flow.bench import Bench
 from accelcheck.pytest_front import options
 from accelcheck.results.check import Check, CheckFailed
 from accelcheck.results.record import Subject
-from accelcheck.support.errors import AccelcheckError, CompilerFailure, MissingTool, Unsupported
 
 
 @dataclass

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from accelcheck.errors import BadInput
 from accelcheck.plugin import registry
 from accelcheck.plugin.backend import Backend
 from accelcheck.plugin.targets import Target
-from accelcheck.support.errors import BadInput
 
 
 @dataclass(frozen=True)

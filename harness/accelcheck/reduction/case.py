@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 import onnx
 
+from accelcheck.datatypes import DataType
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.ir.calls import as_calls
-from accelcheck.ir.datatypes import DataType
 from accelcheck.ir.frames import Frames
 from accelcheck.ir.values import Array, real
 from accelcheck.models.cutting import extract, whole_number_types

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import onnx
 
+from accelcheck.errors import BadInput, CompilerFailure
 from accelcheck.flow.build import Build
 from accelcheck.ir.frames import Frames
 from accelcheck.models.lowering import standard_model
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.reduction.case import Case
 from accelcheck.results.check import Check
-from accelcheck.support.errors import BadInput, CompilerFailure
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from accelcheck.errors import BadInput
 from accelcheck.results.check import Check, Evidence
-from accelcheck.support.errors import BadInput
 
 DEFAULT_SHARE = 0.9
 """Of the estimated rate, which a design must pass."""

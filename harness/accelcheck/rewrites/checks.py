@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from accelcheck.errors import BadInput
 from accelcheck.flow.bench import Bench
 from accelcheck.flow.run import Run
 from accelcheck.models.importer import graph_inputs, in_order
@@ -17,7 +18,6 @@ from accelcheck.plugin.loading import load
 from accelcheck.results.check import Check
 from accelcheck.rewrites.boundaries import with_boundaries
 from accelcheck.rewrites.packages import REWRITTEN, TARGET, Rewrite
-from accelcheck.support.errors import BadInput
 
 
 @dataclass(frozen=True)

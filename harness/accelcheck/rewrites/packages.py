@@ -9,6 +9,7 @@ from typing import Any
 
 import onnx
 
+from accelcheck.errors import BadInput, CompilerFailure, MissingTool, Unsupported
 from accelcheck.ir.calls import as_calls, from_calls
 from accelcheck.ir.frames import Frames
 from accelcheck.models.onnx_model import OnnxModel
@@ -16,7 +17,6 @@ from accelcheck.plugin.backend import Artifact, Backend, Job
 from accelcheck.plugin.targets import Target
 from accelcheck.results.check import Check
 from accelcheck.rewrites import applying
-from accelcheck.support.errors import BadInput, CompilerFailure, MissingTool, Unsupported
 from accelcheck.worker import Worker, python_for
 
 TARGET = Target(name="graph", family="rewrite", backend="rewrite", description="A rewritten graph, evaluated exactly")

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from accelcheck.errors import BadInput, choose
 from accelcheck.rtl.naming import words
 from accelcheck.rtl.netlist import ModulePort, Netlist, Node, child, walk
 from accelcheck.rtl.schema import DesignKeys, about
-from accelcheck.support.errors import BadInput, choose
 
 _CLOCK = re.compile(r"(?:^|_)[a-z]?(?:clk|clock)(?:_i|_in)?$")
 _RESET = re.compile(r"(?:^|_)(?P<before>n_?)?(?:a|s|p|h|sys)?(?:rst|reset)_?(?P<after>[nbl])?(?:_?i|_in)?$")

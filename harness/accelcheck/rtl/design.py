@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from accelcheck.errors import BadInput, choose, unknown
 from accelcheck.models.base import Model
 from accelcheck.rtl.controls import controls
 from accelcheck.rtl.edges import edge_bundles, stream_of
@@ -20,7 +21,6 @@ from accelcheck.rtl.sources import gather
 from accelcheck.rtl.tensors import with_tensors
 from accelcheck.streams.graph import End, Link, Probe, StreamGraph, Unit
 from accelcheck.streams.stitch import HW
-from accelcheck.support.errors import BadInput, choose, unknown
 from accelcheck.support.userfiles import read_toml
 
 

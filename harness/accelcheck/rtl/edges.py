@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from accelcheck.errors import BadInput, choose
 from accelcheck.rtl.naming import Bundle, bundles
 from accelcheck.rtl.netlist import ModulePort
 from accelcheck.rtl.schema import DesignKeys, StreamKeys, about
 from accelcheck.streams.graph import Pins, Stream
-from accelcheck.support.errors import BadInput, choose
 
 _ROLES = ("data", "valid", "ready", "last", "keep")
 Counter = Callable[[int | str], int]

@@ -4,13 +4,13 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from accelcheck.errors import BadInput, CompilerFailure, choose
 from accelcheck.rtl.netlist import Netlist, source_name
 from accelcheck.rtl.schema import Placed, about
 from accelcheck.rtl.sources import Sources
 from accelcheck.sim import verilator
 from accelcheck.streams.wiring import literal
 from accelcheck.support import process, tools
-from accelcheck.support.errors import BadInput, CompilerFailure, choose
 from accelcheck.support.progress import log
 
 Parameters = Mapping[str, int | float | str]

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, StrictBool, StrictInt
 
-from accelcheck.ir.datatypes import DataType
-from accelcheck.support.errors import BadInput
+from accelcheck.datatypes import DataType
+from accelcheck.errors import BadInput
 from accelcheck.support.userfiles import Schema, error_at
 
 

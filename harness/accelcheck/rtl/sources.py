@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from accelcheck.errors import BadInput, unknown
 from accelcheck.rtl.schema import DesignKeys, Placed, about
-from accelcheck.support.errors import BadInput, unknown
 from accelcheck.support.userfiles import read_text
 
 _LISTS = (".f", ".flist", ".vc", ".lst", ".list", ".txt")

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from accelcheck.errors import BadInput, Unsupported, choose
 from accelcheck.ir.graph import Graph, Tensor
 from accelcheck.models.base import Model
 from accelcheck.models.edges import first_integers, last_integers, refuse_weights_on_host
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.rtl.schema import StreamKeys, about
 from accelcheck.streams.graph import Link, Stream
-from accelcheck.support.errors import BadInput, Unsupported, choose
 
 
 def _assigned(path: Path, graph: Graph, tables: Mapping[str, StreamKeys], is_input: bool) -> dict[str, str]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from accelcheck import cache
+from accelcheck.errors import CompilerFailure, ToolError
 from accelcheck.sim import verilator
 from accelcheck.streams.graph import StreamGraph
 from accelcheck.streams.stitch import HW
 from accelcheck.streams.wiring import literal
 from accelcheck.support import process, tools
-from accelcheck.support.errors import CompilerFailure, ToolError
 from accelcheck.support.progress import log
 
 ICARUS = "cocotb-icarus"

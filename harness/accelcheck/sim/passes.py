@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from accelcheck.errors import ToolError
 from accelcheck.sim.engines import ICARUS
 from accelcheck.sim.outcome import Outcome
 from accelcheck.sim.plan import Plan
@@ -13,7 +14,6 @@ from accelcheck.streams import sideband
 from accelcheck.streams.graph import Link, StreamGraph
 from accelcheck.streams.packing import Words, pack, unpack
 from accelcheck.streams.tensors import Sent
-from accelcheck.support.errors import ToolError
 from accelcheck.support.progress import Stopwatch, log
 from accelcheck.support.writing import new_folder
 

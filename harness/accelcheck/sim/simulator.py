@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from accelcheck import cache
+from accelcheck.errors import CompilerFailure, ToolError
 from accelcheck.sim import engines
 from accelcheck.sim.outcome import Outcome, memory_fault
 from accelcheck.sim.plan import Plan, full_rate
@@ -20,7 +21,6 @@ from accelcheck.streams.packing import Words, words_for
 from accelcheck.streams.stitch import HW, TOP_FILE, stored
 from accelcheck.support import process
 from accelcheck.support.disk import refuse_full_disk
-from accelcheck.support.errors import CompilerFailure, ToolError
 from accelcheck.support.progress import log
 
 SILENT_SECONDS = {"native": 600.0, "cocotb": 600.0, engines.ICARUS: 60.0}

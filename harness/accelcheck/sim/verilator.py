@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from accelcheck import cache as build_cache
+from accelcheck.errors import CompilerFailure, MissingTool, ToolError
 from accelcheck.streams.stitch import HW
 from accelcheck.support import process, tools
 from accelcheck.support.disk import refuse_full_disk
-from accelcheck.support.errors import CompilerFailure, MissingTool, ToolError
 from accelcheck.support.progress import log
 
 BUILD_SECONDS = 7200

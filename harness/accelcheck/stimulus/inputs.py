@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from accelcheck.datatypes import DataType
 from accelcheck.golden.quantizers import integer_span
-from accelcheck.ir.datatypes import DataType
 from accelcheck.ir.frames import Frames, Port, random_values
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from accelcheck.errors import BadInput, unknown
 from accelcheck.streams.graph import StreamGraph
-from accelcheck.support.errors import BadInput, unknown
 from accelcheck.support.userfiles import read_json
 
 ConfigSource = Mapping[str, Mapping[str, Any]] | str | Path

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from accelcheck.ir.datatypes import DataType
+from accelcheck.datatypes import DataType
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from accelcheck.errors import BadInput
 from accelcheck.ir.graph import Graph
 from accelcheck.streams.graph import Link, StreamGraph
 from accelcheck.streams.packing import in_stream_order, in_tensor_order
-from accelcheck.support.errors import BadInput
 
 Sent = Mapping[str, NDArray[Any]]
 """By link name, a row of integers for each frame, in the order that the link carries them."""

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from accelcheck.errors import BadInput
 from accelcheck.streams.graph import Link, Pins, StreamGraph, Unit
-from accelcheck.support.errors import BadInput
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*", re.ASCII)
 

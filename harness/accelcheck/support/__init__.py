@@ -1,1 +1,1 @@
-"""What every other package stands on: errors, processes, tools, and the files that users write."""
+"""What every other package stands on: processes, tools, and the files that users write."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from accelcheck.support.errors import AccelcheckError, BadInput, MissingTool, ToolError
+from accelcheck.errors import AccelcheckError, BadInput, MissingTool, ToolError
 
 _NO_SPACE, _NO_QUOTA = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 _FEWEST_FREE_BYTES = 16 << 10

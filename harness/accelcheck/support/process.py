@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from accelcheck.support.errors import ToolError
+from accelcheck.errors import ToolError
 
 _KEPT_OUTPUT = 1 << 20
 

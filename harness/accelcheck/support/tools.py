@@ -10,8 +10,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from accelcheck.errors import BadInput, MissingTool, ToolError
 from accelcheck.support import process
-from accelcheck.support.errors import BadInput, MissingTool, ToolError
 
 
 @dataclass(frozen=True)

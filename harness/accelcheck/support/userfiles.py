@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from accelcheck.support.errors import BadInput, unknown
+from accelcheck.errors import BadInput, unknown
 
 
 class Schema(pydantic.BaseModel):

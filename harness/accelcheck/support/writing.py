@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from accelcheck.errors import BadInput
 from accelcheck.support.disk import naming_full_disk
-from accelcheck.support.errors import BadInput
 
 _MANIFEST = ".accelcheck-files"
 

@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from accelcheck.errors import AccelcheckError, BadInput, CompilerFailure, MissingTool, ToolError, Unsupported
 from accelcheck.support.disk import complaint_in
-from accelcheck.support.errors import AccelcheckError, BadInput, CompilerFailure, MissingTool, ToolError, Unsupported
 from accelcheck.support.process import Finished, Group
 from accelcheck.worker import serving
 

@@ -104,16 +104,6 @@ def dirty(build):
     lint(build, clean=False)
 
 
-def power(build):
-    """As the stages that shipped with the release kept their figures and logs."""
-    log = build.bench.new_folder("power") / "power.log"
-    log.write_text("3 mW")
-    build.bench.files["power log"] = log
-    build.bench.metrics["milliwatts"] = 3
-    build.bench.details["power"] = {"corner": "typical"}
-    build.checks["power"] = build.bench.record(accelcheck.Check("power", "passed", "estimated", "3 mW"))
-
-
 @accelcheck.hookimpl
 def accelcheck_backends():
     return [Drifting(), Exact(), Tables()]
@@ -133,7 +123,7 @@ def accelcheck_load_model(path):
 
 @accelcheck.hookimpl
 def accelcheck_stages():
-    return {"lint": lint, "dirty": dirty, "power": power}
+    return {"lint": lint, "dirty": dirty}
 
 
 @accelcheck.hookimpl

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from accelcheck.errors import BadInput, ToolError
 from accelcheck.flow.bench import Bench
 from accelcheck.flow.build import Build
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.mutation import memories, ports
-from accelcheck.plugin.mutants import Mutant, Sites
+from accelcheck.mutation.mutant import Mutant, Sites
 from accelcheck.results.check import Check
 from accelcheck.stimulus.ranges import Ranges
-from accelcheck.support.errors import BadInput, ToolError
 
 Drawn = tuple[Build, str, Mutant]
 """The healthy build, the kind of fault, and the fault."""

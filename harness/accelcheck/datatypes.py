@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from accelcheck.support.errors import BadInput
+from accelcheck.errors import BadInput
 
 MAX_BITS = 64
 
