@@ -94,6 +94,13 @@ def test_taps_name_the_first_wrong_layer():
     )
 
 
+@pytest.mark.parametrize(("device", "told"), [(30, "First: frame 0"), (6, "First wrong layer: Quant_0")])
+def test_a_layer_is_named_only_if_the_build_with_taps_has_the_fault(device, told):
+    model = chain((1, 1), QUANT, ("Mul", 3.0))
+    taps = {"Quant_0_out": np.full((1, 1), 2 * SCALE, F), model.outputs[0].name: np.full((1, 1), 6 * SCALE, F)}
+    assert told in str(judged(model, [[SCALE]], [[device * SCALE]], lambda frames: taps))
+
+
 NEAR = [[1.0, np.nextafter(F(1), F(2)), 0.5, 0.9999]]
 
 

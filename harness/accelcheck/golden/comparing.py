@@ -8,7 +8,7 @@ import numpy as np
 
 from accelcheck.golden.borderline import BoundedEvaluator, Candidate
 from accelcheck.golden.evaluation import evaluate
-from accelcheck.ir.comparison import Agreement, Comparison, Tolerance, unequal_frames
+from accelcheck.ir.comparison import Agreement, Comparison, Tolerance, distance, unequal_frames
 from accelcheck.ir.frames import Integers
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array
@@ -18,6 +18,8 @@ Taps = Callable[[Array], Mapping[str, Array]]
 
 # Once the check has failed, further searching only refines a count: later frames are counted like the earlier ones.
 _SEARCHES_AFTER_FAILURE = 3
+# Two builds with one fault may still round otherwise, by this share of the fault's size.
+_SAME_FAULT = 0.01
 _BATCH_ELEMENTS = 1 << 23
 _AGREEMENTS: dict[bool | None, Agreement] = {True: "borderline", False: "wrong", None: "undecided"}
 
@@ -72,13 +74,14 @@ def compare(
             elif not explained and candidate.open and not comparison.counts["wrong"]:
                 explained = None
             difference = candidate.difference
-            own = observed[inner.tensor][frame] if inner.tensor in observed and inner.tensor in tapped else None
-            # A fault that a build with taps does not have, as in a fusion that they prevent, has no layer.
-            vanished = own is not None and not np.array_equal(tapped[inner.tensor][inner.frame], own, equal_nan=True)
-            if tapped and difference and inner.difference and not explained and not vanished:
-                difference = replace(
-                    inner.difference, largest=difference.largest, layer=inner_evaluator.layer(inner.tensor)
-                )
+            if tapped and difference and inner.difference and not explained:
+                name = candidate.tensor
+                # A fault that a build with taps does not have, as in a fusion that they prevent, has no layer.
+                if name not in tapped or _same_fault(
+                    tapped[name][inner.frame], observed[name][frame], expected[name][frame]
+                ):
+                    layer = inner_evaluator.layer(inner.tensor)
+                    difference = replace(inner.difference, largest=difference.largest, layer=layer)
             comparison.add(frame, _AGREEMENTS[explained], difference)
     return comparison
 
@@ -88,6 +91,12 @@ def compare_integers(graph: Graph, integers: Integers) -> Comparison:
     codes = {*integers.fed, *integers.observed}
     golden = evaluate(graph, integers.fed, list(integers.observed), codes)
     return compare(graph, integers.fed, golden, integers.observed, codes=codes, taps=integers.taps)
+
+
+def _same_fault(tapped: Array, real: Array, expected: Array) -> bool:
+    """Whether the build with taps gave a frame much nearer to the real build's than to the right one."""
+    fault = distance(real, expected).max()
+    return bool(distance(tapped.reshape(real.shape), real).max() <= _SAME_FAULT * np.nan_to_num(fault, nan=0, posinf=0))
 
 
 def _usable(graph: Graph, tapped: Mapping[str, Array], count: int) -> dict[str, Array]:

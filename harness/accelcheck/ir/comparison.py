@@ -56,13 +56,13 @@ def unequal_frames(observed: Mapping[str, NDArray[Any]], expected: Mapping[str, 
     return np.flatnonzero(np.any(differs, axis=0))
 
 
-def _error(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
+def distance(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore"):
         return np.where(_same(got, expected), 0.0, np.abs(got.astype(np.float64) - expected.astype(np.float64)))
 
 
 def beyond(got: NDArray[Any], expected: NDArray[Any], allowed: NDArray[Any]) -> NDArray[np.bool_]:
-    error = _error(got, expected)
+    error = distance(got, expected)
     return ~(_same(got, expected) | ((error <= allowed) & (allowed > 0) & np.isfinite(error)))
 
 
@@ -83,7 +83,7 @@ def first_difference(
         return None
     at = tuple(int(i) for i in np.argwhere(np.atleast_1d(wrong))[0])[: wrong.ndim]
     bound = float(np.broadcast_to(allowed, wrong.shape)[at])
-    largest = float(_error(got, expected).max()) if got.dtype.kind == expected.dtype.kind == "f" else np.nan
+    largest = float(distance(got, expected).max()) if got.dtype.kind == expected.dtype.kind == "f" else np.nan
 
     def mistake() -> str:
         return likely_mistake(got, expected, wrong, are_steps or expected.dtype.kind != "f", step)
