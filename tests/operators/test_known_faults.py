@@ -29,6 +29,7 @@ def listed(project):  # noqa: F811
         {"versions": '">=1.2, <2"', "backend": '"T*"'},
         {"case": '"test_model"', "when": '{ model = "double-w2a2" }'},
         {"case": '"*"', "when": '[{ model = ["none", "double-w2a2"] }, { lanes = 2 }]'},
+        {"unless_cpu_has": '["no_such_feature"]'},
         {"file": "mine.toml", "options": ["--accel-known-faults", "mine.toml"]},
     ],
 )
@@ -46,6 +47,7 @@ def test_a_known_fault_is_expected(listed, keys):
         {"case": '"test_other"'},
         {"when": "{ lanes = 2 }"},
         {"fails": '"has shape"'},
+        {"unless_cpu_has": '["sse2", "asimd"]'},
         {"planted": "lab"},
         {"planted": "bug"},
         {"options": ["--runxfail"]},

@@ -1,8 +1,10 @@
 """Expected failures, read from a TOML file. They are strict, so that a fault that was mended is noticed."""
 
 import re
+import sys
 from collections.abc import Generator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -39,6 +41,8 @@ class Fault(Schema):
     """The test's name, with or without its id, in which `*` stands for any text."""
     when: _Condition | list[_Condition] = Field(default_factory=dict)
     """The values that some parameters must have. Of a list of tables, any one."""
+    unless_cpu_has: tuple[str, ...] = ()
+    """Features as /proc/cpuinfo names them. It does not apply on a processor that has any of them."""
     check: str = ""
     """The one check that it excuses. Without it, the first failed check that `fails` describes."""
     fails: re.Pattern[str] = re.compile("")
@@ -50,6 +54,8 @@ class Fault(Schema):
     def covers(self, item: pytest.Item, backend: str, version: str) -> bool:
         names = (item.name, item.name.partition("[")[0])
         if not _matches(backend.lower(), self.backend.lower()) or not any(_matches(each, self.case) for each in names):
+            return False
+        if self.unless_cpu_has and _cpu_features().intersection(self.unless_cpu_has):
             return False
         facts = _facts(item)
         conditions = self.when if isinstance(self.when, list) else [self.when]
@@ -71,6 +77,11 @@ class Fault(Schema):
 class _FaultFile(Schema):
     format: Literal[1] = 1
     fault: tuple[Fault, ...] = ()
+
+
+@cache
+def _cpu_features() -> frozenset[str]:
+    return frozenset(Path("/proc/cpuinfo").read_text().split() if sys.platform == "linux" else ())
 
 
 def _matches(name: str, pattern: str) -> bool:
