@@ -20,6 +20,8 @@ from accelcheck.errors import BadInput, ToolError
 from accelcheck.support.disk import naming_full_disk, refuse_full_disk
 
 _SEAL = "seal.json"
+# Part of every key. Releases that share a cache would else remove each other's entries as damaged, while in use.
+_SEAL_FORMAT = 2
 _CHUNK_BYTES = 1 << 20
 _IN_USE_SECONDS = 6 * 3600
 
@@ -38,7 +40,7 @@ def entry(kind: str, key: object, make: Callable[[Path], None]) -> Path:
 
     The folder appears only when whole, so a build that was killed leaves nothing that is later trusted.
     """
-    name = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:32]
+    name = hashlib.sha256(json.dumps([_SEAL_FORMAT, key], sort_keys=True).encode()).hexdigest()[:32]
     folder = root() / kind / name
     if _is_whole(folder):
         with contextlib.suppress(OSError):  # A cache that is read-only still serves.

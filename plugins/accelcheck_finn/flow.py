@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache as memoized
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from accelcheck.models import OnnxModel
 from accelcheck.streams import DEFAULT_CLOCK_NS, MAX_DEPTH
 from accelcheck_finn import environment, layers
 from accelcheck_finn.cut import cut
-from accelcheck_finn.stages import CHILD, Stages
+from accelcheck_finn.stages import CHILD, Place, Stages
 
 FORMAT = 1
 _PROBE_FRAMES = 8
@@ -73,7 +74,8 @@ def _build(model: OnnxModel, proto: bytes, settings: dict[str, Any], folder: Pat
     except Unsupported as error:
         # A suite meets the same refusals at every run, and FINN takes seconds to reach each.
         design = {"unsupported": str(error)}
-        shutil.rmtree(folder / "stages")
+        for made in list(folder.iterdir()):
+            shutil.rmtree(made)
     (folder / "design.json").write_text(json.dumps(design))
 
 
@@ -83,16 +85,24 @@ def _checked_design(model: OnnxModel, proto: bytes, settings: dict[str, Any], fo
     design: dict[str, Any] = environment.worker(CHILD).call(
         "build", limit=_BUILD_LIMIT, proto=proto, folder=work, **settings
     )
-    frames, (*earlier, last) = model.stimulus(_PROBE_FRAMES, np.random.default_rng(0)), design["stages"]
-    stages, quick = Stages(model.graph, work, frames), Stages(model.graph, work, {n: x[:1] for n, x in frames.items()})
-    # FINN executes slowly, and what an earlier stage breaks is still broken in the last.
-    if broken := quick.first_broken(earlier) or stages.first_broken([last]):
-        raise CompilerFailure(stages.first_broken(design["stages"]) or broken)
-    design["places"] = stages.places(last, [each["op"] for each in design["layers"]])
-    design["sources"] = layers.gather(design["layers"], Path(design.pop("library")), work, folder / "rtl")
+    library = Path(design.pop("library"))
+    # Verilator reads the layers' ports while FINN's process executes the stages.
+    with ThreadPoolExecutor(1) as pool:
+        gathering = pool.submit(layers.gather, design["layers"], library, work, folder / "rtl")
+        design["places"] = _checked_places(model, design["stages"], [each["op"] for each in design["layers"]], work)
+        design["sources"] = gathering.result()
     for generated in filter(Path.is_dir, list(work.iterdir())):
         shutil.rmtree(generated)
     return design
+
+
+def _checked_places(model: OnnxModel, names: list[str], operators: list[str], work: Path) -> list[Place]:
+    frames, (*earlier, last) = model.stimulus(_PROBE_FRAMES, np.random.default_rng(0)), names
+    stages, quick = Stages(model.graph, work, frames), Stages(model.graph, work, {n: x[:1] for n, x in frames.items()})
+    # FINN executes slowly, and what an earlier stage breaks is still broken in the last.
+    if broken := quick.first_broken(earlier) or stages.first_broken([last]):
+        raise CompilerFailure(stages.first_broken(names) or broken)
+    return stages.places(last, operators)
 
 
 def _explain(model: OnnxModel, folder: Path, stages: list[str], frames: Frames) -> str:

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import subprocess
 import sys
@@ -106,3 +107,12 @@ def test_a_program_that_lost_its_run_bit_is_made_again():
 
     (cache.entry("things", "program", make) / "program").chmod(0o644)
     assert subprocess.check_output([cache.entry("things", "program", make) / "program"]) == b"ran\n"
+
+
+def test_an_entry_of_the_first_release_is_left_for_it():
+    theirs = cache.root() / "kind" / hashlib.sha256(b'"key"').hexdigest()[:32]
+    theirs.mkdir(parents=True)
+    (theirs / "file").write_text("in use")
+    (theirs / "seal.json").write_text('{"file": [6, 0]}')
+    cache.entry("kind", "key", lambda folder: (folder / "file").write_text("ours"))
+    assert (theirs / "file").read_text() == "in use"
