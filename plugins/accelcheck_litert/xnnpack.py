@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelcheck import Artifact, CompilerFailure, Job, Unsupported
-from accelcheck.ir import Frames, as_calls, from_calls
+from accelcheck.ir import Frames, as_calls, frame_count, from_calls
 from accelcheck.operators import Operator, OperatorModel
 from accelcheck.plugin import Placement, offload_check, offload_details
 from accelcheck_tflite.graph import Graph, Tensor
@@ -61,7 +61,7 @@ def _run_as_onnx(source: OperatorModel, model: TfliteModel, frames: Frames) -> F
     }
     (result,), (output,) = model.run(inputs, reference=False).values(), graph.outputs
     result = np.moveaxis(output.dequantize(result.reshape(-1, *output.shape)), -1, 2)
-    return from_calls(source.graph, {"output": result}, len(next(iter(frames.values()))))
+    return from_calls(source.graph, {"output": result}, frame_count(frames))
 
 
 def _arranged(operator: Operator, tensor: Tensor, array: NDArray[Any]) -> NDArray[Any]:

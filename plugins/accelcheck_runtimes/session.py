@@ -11,7 +11,7 @@ import onnx
 
 from accelcheck import Artifact, CompilerFailure, Job, Unsupported
 from accelcheck.golden import STEP_OPS
-from accelcheck.ir import Frames, Graph, as_calls, from_calls
+from accelcheck.ir import Frames, Graph, as_calls, frame_count, from_calls
 from accelcheck.models import OnnxModel, standard_model, value_info
 from accelcheck.plugin import Placement, offload_check, offload_details
 from accelcheck.worker import Worker
@@ -43,13 +43,13 @@ class _Session:
     def __call__(self, frames: Frames) -> Frames:
         calls = as_calls(self.graph, frames)
         elements = sum(math.prod(self.graph.tensors[name].shape) for name in (*calls, *self.outputs))
-        step, total = max(1, _MESSAGE_ELEMENTS // elements), len(next(iter(calls.values())))
+        step, total = max(1, _MESSAGE_ELEMENTS // elements), frame_count(calls)
         parts = [
             self._run({name: array[start : start + step] for name, array in calls.items()})
             for start in range(0, total, step)
         ]
         results = dict(zip(self.outputs, map(np.concatenate, zip(*parts, strict=True)), strict=True))
-        return from_calls(self.graph, results, len(next(iter(frames.values()))))
+        return from_calls(self.graph, results, frame_count(frames))
 
 
 def _with_inner_outputs(proto: onnx.ModelProto, graph: Graph) -> onnx.ModelProto:

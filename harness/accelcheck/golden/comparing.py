@@ -9,7 +9,7 @@ import numpy as np
 from accelcheck.golden.borderline import BoundedEvaluator, Candidate
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.ir.comparison import Agreement, Comparison, Tolerance, distance, unequal_frames
-from accelcheck.ir.frames import Integers
+from accelcheck.ir.frames import Integers, frame_count
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array
 
@@ -36,7 +36,7 @@ def compare(
 ) -> Comparison:
     """`expected` is golden's answer to `feeds`, shaped like `observed`. Tensors in `codes` are integers."""
     suspects = unequal_frames(observed, expected)
-    comparison = Comparison(len(next(iter(feeds.values()))))
+    comparison = Comparison(frame_count(feeds))
     searches_left = _SEARCHES_AFTER_FAILURE
     batch = max(1, _BATCH_ELEMENTS // sum(math.prod(tensor.frame_shape) for tensor in graph.tensors.values()))
     all_integers = all(array.dtype.kind != "f" for array in observed.values())

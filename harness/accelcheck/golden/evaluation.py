@@ -7,6 +7,7 @@ import numpy as np
 
 from accelcheck.errors import BadInput
 from accelcheck.golden import operators
+from accelcheck.ir.frames import frame_count
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array, Quantized, Value, code_type, real
 
@@ -46,7 +47,7 @@ def evaluate(
     """
     fed_codes = codes if fed_codes is None else fed_codes
     nodes = graph.between(feeds, wanted)
-    count = len(next(iter(feeds.values())))
+    count = frame_count(feeds)
     last_use = {name: node for node in nodes for name in node.inputs if name in graph.tensors and name not in wanted}
     tensors = {name: graph.tensors[name] for name in wanted}
     results = {

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from accelcheck.errors import BadInput
-from accelcheck.ir.frames import Frames
+from accelcheck.ir.frames import Frames, frame_count
 from accelcheck.ir.mistakes import likely_mistake
 
 Agreement = Literal["close", "borderline", "undecided", "wrong"]
@@ -164,7 +164,7 @@ def compare_arrays(observed: Frames, expected: Frames, tolerance: Tolerance | No
     """Compare where no graph can bound the error: exactly, unless a tolerance is given for floats."""
     if mismatch := shape_mismatch(observed, expected):
         return mismatch
-    comparison = Comparison(len(next(iter(expected.values()))))
+    comparison = Comparison(frame_count(expected))
     for frame in unequal_frames({name: observed[name] for name in expected}, expected).tolist():
         difference = None
         for name, array in expected.items():

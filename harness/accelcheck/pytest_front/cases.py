@@ -23,6 +23,7 @@ from accelcheck.plugin import registry
 from accelcheck.pytest_front import options
 from accelcheck.pytest_front.conftests import adopt
 from accelcheck.pytest_front.matrix import Filter, argument_names, expand
+from accelcheck.pytest_front.options import is_ours
 from accelcheck.pytest_front.outcomes import STATE, CaseState
 from accelcheck.pytest_front.selection import Pair, Selection
 from accelcheck.results.check import CheckFailed
@@ -161,7 +162,7 @@ class Cases:
         vars(report)["accelcheck"] = json.dumps(sent)
         # JUnit XML takes these from the teardown's report, or from this one if both failed.
         properties = [("evidence", result.evidence), *sent["metrics"].items()]
-        if failed := sorted({check.name for check in result.checks if check.failed}):
+        if failed := result.failed_checks:
             properties.append(("failed_checks", ", ".join(failed)))
         item.user_properties += properties
         report.user_properties += properties
@@ -213,11 +214,6 @@ def _end_at(traceback: TracebackType | None, path: Path) -> None:
 def pair_of(item: pytest.Item) -> Pair | None:
     pair = item.callspec.params.get("accel") if hasattr(item, "callspec") else None
     return pair if isinstance(pair, Pair) else None
-
-
-def is_ours(item: pytest.Item) -> bool:
-    fixtures = getattr(item, "fixturenames", ())
-    return any(name in fixtures for name in options.FIXTURES) or bool(item.get_closest_marker("accelcheck_matrix"))
 
 
 def _parametrize(metafunc: pytest.Metafunc, names: list[str], rows: list[Any], indirect: bool = False) -> None:

@@ -15,8 +15,9 @@ from pydantic import AfterValidator, Field
 
 from accelcheck.errors import CompilerFailure
 from accelcheck.flow.logbook import Logbook
-from accelcheck.pytest_front.cases import as_usage_error, is_ours
+from accelcheck.pytest_front.cases import as_usage_error
 from accelcheck.pytest_front.matrix import spelled
+from accelcheck.pytest_front.options import is_ours
 from accelcheck.pytest_front.outcomes import STATE
 from accelcheck.results.check import Check, CheckFailed
 from accelcheck.results.record import NO_BACKEND

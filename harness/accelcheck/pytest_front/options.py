@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-FIXTURES = frozenset({"accel", "accel_rtl", "accel_rewrite"})
+_FIXTURES = frozenset({"accel", "accel_rtl", "accel_rewrite"})
 """A test that uses one of these is a case of ours."""
 _TAKEN = pytest.StashKey[list[str]]()
 _MANY: dict[str, Any] = {"action": "append", "metavar": "NAME"}
@@ -84,3 +84,8 @@ def given(config: pytest.Config) -> dict[str, Any]:
     """The value of each option that this run was given."""
     values = {name: config.getoption(f"accel_{name.replace('-', '_')}") for name in OPTIONS}
     return {name: value for name, value in values.items() if value is not None and value is not False}
+
+
+def is_ours(item: pytest.Item) -> bool:
+    fixtures = getattr(item, "fixturenames", ())
+    return any(name in fixtures for name in _FIXTURES) or bool(item.get_closest_marker("accelcheck_matrix"))

@@ -71,9 +71,7 @@ def _cases(config: pytest.Config) -> Cases:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if options.FIXTURES.intersection(metafunc.fixturenames) or metafunc.definition.get_closest_marker(
-        "accelcheck_matrix"
-    ):
+    if options.is_ours(metafunc.definition):
         _cases(metafunc.config).parametrize(metafunc)
 
 

@@ -131,7 +131,7 @@ def _evidence(results: list[tuple[str, Result]]) -> str:
 def _row(outcome: str, result: Result) -> tuple[str | None, ...]:
     outputs = result.check("outputs")
     measured, estimated = (result.metrics.get(f"{kind}_cycles_per_frame") for kind in ("measured", "estimated"))
-    if failed := sorted({check.name for check in result.checks if check.failed}):
+    if failed := result.failed_checks:
         outcome += f" ({', '.join(failed)}{'' if outcome == 'failed' else ' failed'})"
     return (
         result.case.partition("::")[2],

@@ -14,7 +14,7 @@ import onnx
 from accelcheck.datatypes import DataType
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.ir.calls import as_calls
-from accelcheck.ir.frames import Frames
+from accelcheck.ir.frames import Frames, frame_count
 from accelcheck.ir.values import Array, real
 from accelcheck.models.cutting import extract, whole_number_types
 from accelcheck.models.importer import inlined
@@ -47,7 +47,7 @@ class Case:
 
     @property
     def count(self) -> int:
-        return len(next(iter(self.calls.values())))
+        return frame_count(self.calls)
 
     @property
     def inner(self) -> list[str]:

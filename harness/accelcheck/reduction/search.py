@@ -16,7 +16,7 @@ import onnx
 
 from accelcheck.errors import BadInput, CompilerFailure
 from accelcheck.flow.build import Build
-from accelcheck.ir.frames import Frames
+from accelcheck.ir.frames import Frames, frame_count
 from accelcheck.models.lowering import standard_model
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.reduction.case import Case
@@ -158,7 +158,7 @@ class _Search:
 
     def _fewer_calls(self, case: Case) -> Iterator[Case]:
         if (frame := self.failure.frame) is not None:
-            call = frame * case.count // len(next(iter(case.frames.values())))
+            call = frame * case.count // frame_count(case.frames)
             yield case.only_calls(slice(call, call + 1))
         half = (case.count + 1) // 2
         yield from (case.only_calls(part) for part in (slice(1), slice(half), slice(-half, None)))

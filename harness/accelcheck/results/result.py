@@ -38,8 +38,13 @@ class Result:
         return next((each for each in named if each.failed), named[-1] if named else None)
 
     @property
+    def failed_checks(self) -> list[str]:
+        """Their names, each once."""
+        return sorted({each.name for each in self.checks if each.failed})
+
+    @property
     def verdict(self) -> Status:
-        if self.error or any(each.failed for each in self.checks):
+        if self.error or self.failed_checks:
             return "failed"
         # That a model compiled says nothing about what came out.
         verified = any(each.status == "passed" and each.name != "compile" for each in self.checks)

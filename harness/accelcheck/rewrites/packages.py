@@ -11,7 +11,7 @@ import onnx
 
 from accelcheck.errors import BadInput, CompilerFailure, MissingTool, Unsupported
 from accelcheck.ir.calls import as_calls, from_calls
-from accelcheck.ir.frames import Frames
+from accelcheck.ir.frames import Frames, frame_count
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.plugin.backend import Artifact, Backend, Job
 from accelcheck.plugin.targets import Target
@@ -142,4 +142,4 @@ def _execute(original: OnnxModel, rewritten: OnnxModel, frames: Frames) -> Frame
     }
     results = as_calls(new, rewritten.evaluate(fed))
     renamed = {own: results[name] for name, own in zip(new.outputs, old.outputs, strict=True)}
-    return from_calls(old, renamed, len(next(iter(frames.values()))))
+    return from_calls(old, renamed, frame_count(frames))

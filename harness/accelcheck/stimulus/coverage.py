@@ -8,7 +8,7 @@ import numpy as np
 
 from accelcheck.golden.evaluation import chunks, evaluate
 from accelcheck.golden.quantizers import STEP_OPS
-from accelcheck.ir.frames import Frames
+from accelcheck.ir.frames import Frames, frame_count
 from accelcheck.ir.values import Array
 from accelcheck.stimulus.chains import channel_of_elements
 from accelcheck.stimulus.ranges import Box, Ranges
@@ -62,7 +62,7 @@ class Coverage:
         if not (names := [*self.steps, *self.sums]):
             return
         elements = sum(math.prod(self.graph.tensors[name].frame_shape) for name in names)
-        count = min(len(next(iter(inputs.values()))), max(2, MOST_ELEMENTS // elements))
+        count = min(frame_count(inputs), max(2, MOST_ELEMENTS // elements))
         for chunk in chunks(self.graph, count, keeps_all=True):
             feeds = {name: frames[:count][chunk] for name, frames in inputs.items()}
             self.add(evaluate(self.graph, feeds, names, names, fed_codes=()))
