@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 
 from accelcheck import Artifact, CompilerFailure, Job, Unsupported
-from accelcheck.golden import STEP_OPS
 from accelcheck.ir import Frames, Graph, as_calls, frame_count, from_calls
-from accelcheck.models import OnnxModel, standard_model, value_info
+from accelcheck.models import OnnxModel, standard_model
 from accelcheck.plugin import Placement, offload_check, offload_details
 from accelcheck.worker import Worker
+from accelcheck_runtimes.taps import with_inner_outputs
 
 _MESSAGE_ELEMENTS = 1 << 23
 
@@ -52,18 +52,6 @@ class _Session:
         return from_calls(self.graph, results, frame_count(frames))
 
 
-def _with_inner_outputs(proto: onnx.ModelProto, graph: Graph) -> onnx.ModelProto:
-    # A tap stops fusion, and so moves borderline values. Up to the last quantizer, only quantizers are tapped.
-    last = max((index for index, node in enumerate(graph.nodes) if node.op in STEP_OPS), default=0)
-    wanted = [node.outputs[0] for index, node in enumerate(graph.nodes) if index >= last or node.op in STEP_OPS]
-    made = {name for node in proto.graph.node for name in node.output} - set(graph.outputs)
-    inner = [graph.tensors[name] for name in wanted if name in made and graph.tensors[name].dtype.kind in "fiub"]
-    tapped = onnx.ModelProto()
-    tapped.CopyFrom(proto)
-    tapped.graph.output.extend(value_info(each.name, each.shape, each.dtype) for each in inner)
-    return tapped
-
-
 def compile_job(worker: Worker, job: Job, options: Mapping[str, Any], limit: float) -> Artifact:
     if not isinstance(job.model, OnnxModel):
         raise Unsupported(f"{worker.name} takes ONNX models, and {job.model.name} is not one")
@@ -76,7 +64,7 @@ def compile_job(worker: Worker, job: Job, options: Mapping[str, Any], limit: flo
 
     @cache
     def tapped() -> _Session:
-        return _Session(worker, graph, _with_inner_outputs(proto, graph), options, limit)
+        return _Session(worker, graph, with_inner_outputs(proto, graph), options, limit)
 
     def taps(frames: Frames) -> Frames:
         # Only a diagnosis: the verdict stands without it.

@@ -14,7 +14,6 @@ import numpy as np
 
 from accelcheck.golden.operators import apply_real, softmax_axes
 from accelcheck.golden.quantizers import Staircase
-from accelcheck.golden.rowwise import ELEMENTWISE
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, along, real
 
@@ -28,6 +27,14 @@ _PRODUCTS = ("MatMul", "Conv", "ConvTranspose")
 # So from this depth, a radius is at most so many units in the last place of a frame's largest value.
 _DEEP, _MOST_DEEP_ULPS, _TELLING_ELEMENTS = 3, 2048, 16
 _MOST_SOFTMAX_SHARE = 1 / 32
+ELEMENTWISE = {
+    *("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Mean", "Where", "PRelu", "Clip", "Cast"),
+    *("Relu", "LeakyRelu", "Elu", "Selu", "Gelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Softplus"),
+    *("Abs", "Neg", "Exp", "Log", "Sqrt", "Erf", "Reciprocal", "Round", "Floor", "Ceil", "Sign"),
+    *("Sin", "Cos", "Mish", "Celu", "Softsign"),
+    *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Not", "And", "Or"),
+    *("Quant", "BipolarQuant", "Trunc"),
+}
 _MOVES = {"View", "Transpose", "Slice", "Gather", "Split", "Tile", "Expand", "DepthToSpace", "SpaceToDepth"}
 _SELECTS = {"Relu", "Clip", "Max", "Min", "Abs", "Neg", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin"}
 _SELECTS |= _MOVES | {"Concat", "Pad", "Where", "TopK", "Im2Col", "GatherElements", "GatherND"}

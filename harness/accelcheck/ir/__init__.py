@@ -6,7 +6,7 @@ from accelcheck.ir.comparison import Comparison, Tolerance, compare_arrays, shap
 from accelcheck.ir.frames import Frames, Integers, Port, frame_count
 from accelcheck.ir.graph import Graph, Tensor
 from accelcheck.ir.node import Node
-from accelcheck.ir.values import Array
+from accelcheck.ir.values import Array, is_float
 
 __all__ = [
     "BIPOLAR",
@@ -24,5 +24,6 @@ __all__ = [
     "compare_arrays",
     "frame_count",
     "from_calls",
+    "is_float",
     "shape_mismatch",
 ]

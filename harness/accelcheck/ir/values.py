@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,6 +41,16 @@ Value = Array | Quantized
 
 def real(value: Value) -> Array:
     return value.real if isinstance(value, Quantized) else value
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """bfloat16 and the floats of 8 bits and fewer too, whose `kind` does not say so."""
+    return dtype.kind == "f" or (dtype.kind == "V" and "float" in dtype.name)
+
+
+def float_info(dtype: np.dtype[Any]) -> Any:
+    """As `np.finfo`, for every type that `is_float`."""
+    return ml_dtypes.finfo(dtype)
 
 
 def code_type(peak: int) -> type[np.generic]:

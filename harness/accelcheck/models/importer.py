@@ -17,13 +17,11 @@ from accelcheck.golden.rowwise import is_rowwise
 from accelcheck.ir.graph import Graph, Tensor
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Quantized, Value, code_type, is_whole
+from accelcheck.models.dialects import recognised
 from accelcheck.models.sizes import elements_asked_for
-from accelcheck.models.splitting import CHANNELS_LAST, Splitter
+from accelcheck.models.splitting import Splitter
 
 MAX_ELEMENTS = 1 << 28
-QONNX_DOMAINS = ("onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
-QONNX_OPS = {"IntQuant": "Quant"} | {op: op for op in ("Quant", "BipolarQuant", "Trunc", "MultiThreshold")}
-QONNX_OPS |= {op: op for op in ("Im2Col", "MaxPoolNHWC", "XnorPopcountMatMul", "QuantAvgPool2d")}
 _REFUSED = {
     "it has a graph of its own": ("If", "Loop", "Scan", "SequenceMap"),
     "its result is random": (
@@ -154,18 +152,12 @@ class _Importer:
 
     def _read(self, index: int, proto: onnx.NodeProto) -> Node:
         attributes = {each.name: _attribute(each) for each in proto.attribute}
-        name, op, domain = proto.name or f"{proto.op_type}_{index}", proto.op_type, proto.domain
+        name, op = proto.name or f"{proto.op_type}_{index}", proto.op_type
         node = Node(name, op, _trimmed(proto.input), _trimmed(proto.output), attributes, self.opsets.get("", 13), proto)
         for source in node.inputs:
             if source and source not in self.values:
                 raise BadInput(f"{node} reads {source!r}, which nothing computes")
-        if domain in QONNX_DOMAINS and op in QONNX_OPS:
-            return replace(node, op=QONNX_OPS[op])
-        if domain in ("", "ai.onnx") and not onnx.defs.has(op):
-            # Not Unsupported, which would skip the test of a rewrite that wrote it.
-            raise BadInput(f"{node}: ONNX {onnx.__version__} has no operator {op!r}")
-        if domain not in ("", "ai.onnx", CHANNELS_LAST) or not onnx.defs.has(op):
-            raise Unsupported(f"{node}: the operator {op!r} of domain {domain!r} is not supported")
+        node = recognised(node)
         for reason, ops in _REFUSED.items():
             if op in ops:
                 raise Unsupported(f"{node} is not supported, because {reason}")

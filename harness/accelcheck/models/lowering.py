@@ -8,7 +8,8 @@ import onnx
 from accelcheck.errors import Unsupported
 from accelcheck.golden.quantizers import code_span, threshold_axis
 from accelcheck.ir.values import Array, along, real
-from accelcheck.models.importer import QONNX_OPS, graph_inputs, in_order, inlined
+from accelcheck.models.dialects import QONNX_OPS
+from accelcheck.models.importer import graph_inputs, in_order, inlined
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.splitting import CHANNELS_LAST
 from accelcheck.models.writer import Writer, value_info
