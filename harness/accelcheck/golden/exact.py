@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from accelcheck.golden import windows
+from accelcheck.golden import convolution, windows
 from accelcheck.golden.quantizers import integer_span
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, aligned, along, code_type, compact, real
@@ -68,7 +68,7 @@ def _conv(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
         return None
     kernel, bound = _prepared(weights, tuple(range(1, rank)), x.peak)
     scale = np.repeat(by_group[:, 0], filters // groups) * weight_scale.ravel()
-    codes, summed = x.codes.astype(kernel.dtype, copy=False), partial(windows.conv, node, weights=kernel)
+    codes, summed = x.codes.astype(kernel.dtype, copy=False), partial(convolution.conv, node, weights=kernel)
     # A code past its bounds, as a Trunc that does not clamp can give, must not spill into another frame.
     sums = _in_pairs(summed, codes, bound) if x.low <= codes.min() and codes.max() <= x.high else summed(codes)
     return Quantized(sums, compact(along(scale, 1, rank)), -bound, bound)
@@ -126,7 +126,7 @@ def _im2col(node: Node, x: Quantized) -> Quantized | None:
     scale = _scale(x)
     if node.attributes.get("pad_value") or scale.size != 1:
         return None
-    return Quantized(windows.im2col(node, x.codes), scale, min(x.low, 0), max(x.high, 0))
+    return Quantized(convolution.im2col(node, x.codes), scale, min(x.low, 0), max(x.high, 0))
 
 
 def _add(node: Node, a: Quantized, b: Quantized) -> Quantized | None:

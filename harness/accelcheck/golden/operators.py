@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from accelcheck.golden import exact, windows
+from accelcheck.golden import convolution, exact, windows
 from accelcheck.golden.quantizers import staircase
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, along, real
@@ -112,8 +112,8 @@ KERNELS: dict[str, Callable[..., Array]] = {
     "Relu": lambda node, x: np.maximum(x, x.dtype.type(0)),
     "Clip": _clip,
     "MatMul": lambda node, a, b: a @ b,
-    "Conv": windows.conv,
-    "Im2Col": windows.im2col,
+    "Conv": convolution.conv,
+    "Im2Col": convolution.im2col,
     "MaxPool": windows.max_pool,
     "AveragePool": windows.average_pool,
     "GlobalMaxPool": lambda node, x: x.max(tuple(range(2, x.ndim)), keepdims=True),

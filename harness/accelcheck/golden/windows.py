@@ -1,12 +1,11 @@
-"""Convolution and pooling. onnx's reference versions are slow, and misplace some pooling windows."""
+"""Sliding windows, and pooling. onnx's reference pools are slow, and misplace some windows."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array
@@ -57,7 +56,7 @@ def window_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list
     return axes
 
 
-def _padded(x: Array, axes: Sequence[Axis], fill: float, first: int) -> Array:
+def with_padding(x: Array, axes: Sequence[Axis], fill: float, first: int) -> Array:
     widths = [(0, 0)] * x.ndim
     widths[first : first + len(axes)] = [(axis.before, axis.after + axis.overhang) for axis in axes]
     if not np.any(widths):
@@ -68,7 +67,7 @@ def _padded(x: Array, axes: Sequence[Axis], fill: float, first: int) -> Array:
     return padded
 
 
-def _taps(padded: Array, axes: Sequence[Axis], first: int) -> Iterator[Array]:
+def taps(padded: Array, axes: Sequence[Axis], first: int) -> Iterator[Array]:
     """For each kernel position, the element that every window has there."""
     for position in np.ndindex(*(axis.kernel for axis in axes)):
         starts = [k * axis.dilation for k, axis in zip(position, axes, strict=True)]
@@ -76,46 +75,10 @@ def _taps(padded: Array, axes: Sequence[Axis], first: int) -> Iterator[Array]:
         yield padded[(slice(None),) * first + tuple(spans)]
 
 
-def conv(node: Node, x: Array, weights: Array) -> Array:
-    groups, (filters, depth) = node.attributes.get("group", 1), weights.shape[:2]
-    if x.shape[1] != groups * depth or filters % groups:
-        raise ValueError(f"weights of shape {weights.shape} in {groups} groups do not fit {x.shape[1]} channels")
-    axes = window_axes(node, x.shape[2:], weights.shape[2:])
-    # With channels last, gathering the windows copies long runs.
-    padded = _padded(np.ascontiguousarray(np.moveaxis(x, 1, -1)), axes, 0, 1)
-    if depth == 1 and filters == groups:
-        products = (tap * w for tap, w in zip(_taps(padded, axes, 1), weights.reshape(filters, -1).T, strict=True))
-        return np.moveaxis(reduce(np.add, products), -1, 1)
-    spatial, reaches = range(1, x.ndim - 1), [(axis.kernel - 1) * axis.dilation + 1 for axis in axes]
-    strides, dilations = ([slice(None, None, getattr(axis, step)) for axis in axes] for step in ("stride", "dilation"))
-    windows = np.moveaxis(
-        sliding_window_view(padded, reaches, tuple(spatial))[:, *strides, :, *dilations], x.ndim - 1, -1
-    )
-    rows = windows.reshape(-1, math.prod(weights.shape[2:]), groups, depth).transpose(2, 0, 1, 3)
-    matrix = np.moveaxis(weights, 1, -1).reshape(groups, filters // groups, -1).transpose(0, 2, 1)
-    sums = (rows.reshape(*rows.shape[:2], -1) @ matrix).transpose(1, 0, 2)
-    return np.moveaxis(sums.reshape(*windows.shape[: x.ndim - 1], filters), -1, 1)
-
-
-def im2col(node: Node, x: Array) -> Array:
-    """QONNX's Im2Col: each window of an NHWC map, flattened."""
-    get = node.attributes.get
-    window = replace(
-        node,
-        attributes={
-            "pads": get("pad_amount", [0] * 4),
-            "strides": get("stride"),
-            "dilations": get("dilations", [1, 1]),
-        },
-    )
-    axes = window_axes(window, x.shape[1:3], node.attributes["kernel_size"])
-    return np.concatenate(list(_taps(_padded(x, axes, get("pad_value", 0), 1), axes, 1)), axis=-1)
-
-
 def max_pool(node: Node, x: Array) -> Array:
     axes = window_axes(node, x.shape[2:], node.attributes["kernel_shape"])
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
-    return reduce(np.maximum, _taps(_padded(x, axes, lowest, 2), axes, 2))
+    return reduce(np.maximum, taps(with_padding(x, axes, lowest, 2), axes, 2))
 
 
 def average_pool(node: Node, x: Array) -> Array:
@@ -127,4 +90,4 @@ def average_pool(node: Node, x: Array) -> Array:
     # PyTorch, whose exports always have them, does not.
     overhang_counts = pads_count and "pads" not in node.attributes
     counted = np.pad(counted, [(0, axis.overhang) for axis in axes], constant_values=overhang_counts)
-    return reduce(np.add, _taps(_padded(x, axes, 0, 2), axes, 2)) / reduce(np.add, _taps(counted, axes, 0))
+    return reduce(np.add, taps(with_padding(x, axes, 0, 2), axes, 2)) / reduce(np.add, taps(counted, axes, 0))
