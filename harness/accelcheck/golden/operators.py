@@ -11,7 +11,13 @@ import onnx
 from accelcheck.golden import convolution, exact, windows
 from accelcheck.golden.quantizers import staircase
 from accelcheck.ir.node import Node
-from accelcheck.ir.values import Array, Quantized, Value, along, real
+from accelcheck.ir.values import Array, Quantized, Value, along, is_float, real
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+# These read the types of their operands, or choose the type of their result.
+_CONVERSIONS = {"Cast", "CastLike", "BitCast", "QuantizeLinear", "DequantizeLinear", "EyeLike"}
+# The operand whose type the result has, where that is not the first.
+_TYPED_LIKE = {"Where": 1, "OneHot": 2, "RMSNormalization": 1}
 
 
 def apply(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
@@ -26,9 +32,22 @@ def apply(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
 
 
 def apply_real(node: Node, arrays: Sequence[Array | None]) -> list[Array]:
-    # Values that come from exact integers are float64, and stay so.
-    if any(x is not None and x.dtype == np.float64 for x in arrays):
-        arrays = [x.astype(np.float64, copy=False) if x is not None and x.dtype.kind == "f" else x for x in arrays]
+    """Given any float64 operand, computes in float64 and stays there. Narrow floats are computed in float32."""
+    types = {x.dtype for x in arrays if x is not None and is_float(x.dtype)}
+    if node.op in _CONVERSIONS or types <= {_SINGLE} or types == {_DOUBLE}:
+        return _computed(node, arrays)
+    working = _DOUBLE if _DOUBLE in types else _SINGLE
+    widened = [x.astype(working, copy=False) if x is not None and is_float(x.dtype) else x for x in arrays]
+    results = _computed(node, widened)
+    model = arrays[_TYPED_LIKE.get(node.op, 0)]
+    if working == _DOUBLE or model is None or not is_float(model.dtype):
+        return results
+    # LayerNormalization's statistics have a type of their own.
+    count = 1 if node.op == "LayerNormalization" else len(results)
+    return [y.astype(model.dtype) if y.dtype == working else y for y in results[:count]] + results[count:]
+
+
+def _computed(node: Node, arrays: Sequence[Array | None]) -> list[Array]:
     if node.op in KERNELS and len(node.outputs) == 1:
         return [np.asarray(KERNELS[node.op](node, *arrays))]
     feeds = {name: x for name, x in zip(node.inputs, arrays, strict=True) if name}
