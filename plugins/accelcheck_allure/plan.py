@@ -36,6 +36,8 @@ class Plan(Schema):
     markers: str = ""
     slow: bool = True
     require: Names = ()
+    dims: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    """Sizes of symbolic axes."""
     seed: int = 0
     baseline: str | None = None
     workers: Annotated[int | Literal["auto"], BeforeValidator(_as_workers)] = "auto"
@@ -55,6 +57,7 @@ class Plan(Schema):
         words.append(f"--max-worker-restart={_MOST_CRASHES}")
         for name, values in (("target", self.targets), ("backend", self.backends), ("require", self.require)):
             words += [f"--accel-{name}={value}" for value in values]
+        words += [f"--accel-dim={name}={size}" for name, size in self.dims.items()]
         words += [f"--accel-baseline={self.baseline}"] if self.baseline else []
         # Slow cases run only when the expression names them.
         terms = [self.markers, "slow or not slow" if self.slow else "not slow"]

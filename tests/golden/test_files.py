@@ -136,7 +136,6 @@ def test_nodes_out_of_order_and_local_functions():
 @pytest.mark.parametrize(
     ("inputs", "body", "kind", "said"),
     [
-        ("float[1, H] x", "y = Relu(x)", BadInput, "only the batch may be symbolic"),
         ("float[1, 99999, 99999] x", "y = Relu(x)", BadInput, "more than"),
         ("float[1, 4] x", "y = Add(x, z)", BadInput, "nothing computes"),
         ("float[1, 4] x", "z = Relu(x)", BadInput, "nothing computes the output"),

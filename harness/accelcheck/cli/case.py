@@ -16,6 +16,7 @@ from accelcheck.plugin import registry
 if TYPE_CHECKING:
     from accelcheck.flow.bench import Bench
     from accelcheck.flow.build import Build
+    from accelcheck.models.base import Model
     from accelcheck.plugin.backend import Backend
 
 
@@ -27,6 +28,7 @@ def add_case_options(parser: argparse.ArgumentParser) -> None:
     add("--backend", metavar="B", help="default: the target's own")
     add("--rtl", type=Path, metavar="design.toml", help="check your own RTL; needs no target")
     add("--input-type", metavar="TYPE", help="such as UINT8, for an input with no quantizer or type annotation")
+    add("--dim", action="append", default=[], metavar="NAME=SIZE", help="the size of a symbolic axis")
     add("--inputs", type=Path, metavar="X.npy", help="input frames; default: generated ones")
     add("--frames", type=int, metavar="N", help="how many frames to generate")
     add("--seed", type=int, default=0, metavar="S", help="for stimulus and stalls")
@@ -84,10 +86,17 @@ def backend_options(backend: Backend, options: argparse.Namespace) -> dict[str, 
     return {choose(f"option of {backend.name}", name, backend.options): value for name, value in given.items()}
 
 
-def build_case(bench: Bench, options: argparse.Namespace) -> Build:
+def load_case_model(options: argparse.Namespace) -> Model:
+    from accelcheck.models.axes import parse_dims
     from accelcheck.plugin.loading import load
 
-    model = load(options.model, input_type=options.input_type) if options.model else None
+    return load(options.model, input_type=options.input_type, dims=parse_dims(options.dim), inputs=options.inputs)
+
+
+def build_case(bench: Bench, options: argparse.Namespace) -> Build:
+    if options.dim and not options.model:
+        raise BadInput("--dim gives the size of a model's symbolic axis, and no MODEL is given")
+    model = load_case_model(options) if options.model else None
     if options.rtl:
         for flag in ("backend", "target_fps", "fifo_sizing", "config"):
             if getattr(options, flag):

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from accelcheck.cli.case import add_case_options, backend_options
+from accelcheck.cli.case import add_case_options, backend_options, load_case_model
 from accelcheck.errors import BadInput
 from accelcheck.support.progress import log
 from accelcheck.support.tables import counted, printable
@@ -45,7 +45,6 @@ def _reduce(options: argparse.Namespace) -> int:
     from accelcheck.flow.bench import Bench
     from accelcheck.flow.request import Request
     from accelcheck.models.onnx_model import OnnxModel
-    from accelcheck.plugin.loading import load
     from accelcheck.reduction import reduce
     from accelcheck.reduction.report import FILES, write_report
     from accelcheck.support.writing import TrackedFolder
@@ -59,7 +58,7 @@ def _reduce(options: argparse.Namespace) -> int:
         raise BadInput("give a MODEL and a --target (see `accelcheck targets`)")
     if not 0 < options.time_limit <= math.inf:
         raise BadInput(f"--time-limit is a number of seconds above 0, not {options.time_limit}")
-    if not isinstance(model := load(options.model, input_type=options.input_type), OnnxModel):
+    if not isinstance(model := load_case_model(options), OnnxModel):
         raise BadInput(f"reduce takes ONNX models, and {options.model} is not one")
     given, rng = backend_options(backend, options), np.random.default_rng(options.seed)
     request = Request(options.frames, options.inputs)

@@ -75,6 +75,7 @@ def _baseline_key(result: Result, options: argparse.Namespace) -> str:
 
     model = named(Path(options.model)) if options.model and Path(options.model).is_file() else result.model
     settings = given_options(options) | {"fifo_sizing": options.fifo_sizing, "config": named(options.config)}
+    settings |= {f"dim:{name}": size for name, size in result.details.get("dims", {}).items() if size > 1}
     words = [named(options.rtl), model, result.target, result.backend]
     for name, value in sorted(settings.items()):
         words.append(None if value is None else f"{name}={f'{value:.10g}' if isinstance(value, float) else value}")

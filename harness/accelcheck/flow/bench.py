@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from accelcheck.errors import BadInput, CompilerFailure, choose
-from accelcheck.flow.build import Build
+from accelcheck.flow.build import Build, Resized
 from accelcheck.flow.conversion import can_compare
 from accelcheck.flow.estimates import hardware_estimates
 from accelcheck.flow.options import sorted_options
 from accelcheck.flow.settings import BenchSettings, subject_of
+from accelcheck.models.axes import spelled
 from accelcheck.models.base import Model
 from accelcheck.models.edges import refuse_weights_on_host
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.plugin import registry
 from accelcheck.plugin.backend import Artifact, Backend, Job
-from accelcheck.plugin.loading import load
+from accelcheck.plugin.loading import load_sharing
 from accelcheck.plugin.targets import Target
 from accelcheck.results.check import Check
 from accelcheck.results.record import Record
@@ -66,15 +67,15 @@ class Bench(BenchSettings):
     ) -> Build:
         """As `compile`, for another target and backend than the bench's own."""
         record = self.open_record(subject_of(target, backend, None))
-        model = model if isinstance(model, Model) else load(model)
+        model = load_sharing(model, self.dims)
         record.subject = subject_of(target, backend, model)
         if fifo_sizing is not None:
             fifo_sizing = choose("FIFO sizing method", fifo_sizing, registry.SIZING_METHODS)
         settings = read_config(config)
         own, dropped = sorted_options(backend, options)
         log.info("compiling %s with %s for %s", model.name, backend.name, target.name)
-        version = backend.version()
-        record.add_details({"versions": {backend.name: version}})
+        record.add_details({"versions": {backend.name: backend.version()}})
+        _note_dims(model, record)
         with self.working_on(record):
             job = Job(model.private_copy(), target, self.new_folder("build"), own, settings.nodes)
             artifact = self._compiled(backend, job, record)
@@ -85,14 +86,25 @@ class Bench(BenchSettings):
             source = given if is_converted and can_compare(given, model) else None
             if artifact.graph is None:
                 dropped += [name for name, value in (("config", config), ("fifo_sizing", fifo_sizing)) if value]
-            record.put(_compile_check(backend, version, dropped, record, on_trust=is_converted and not source))
+            record.put(_compile_check(backend, given, dropped, record, on_trust=is_converted and not source))
             if artifact.graph:
                 if isinstance(model, OnnxModel):
                     refuse_weights_on_host(model.graph, *edge_tensors(artifact.graph))
                 artifact = _with_estimates(artifact, self._sized(artifact.graph, fifo_sizing, settings, record), target)
         again = partial(_compile_aside, target, backend, own, self.seed)
+        resized = Resized(
+            given, partial(self.compile_with, target, backend, config=config, fifo_sizing=fifo_sizing, **options)
+        )
         build = Build(
-            self, model, artifact, job.folder, backend=backend, record=record, compile_again=again, source=source
+            self,
+            model,
+            artifact,
+            job.folder,
+            backend=backend,
+            record=record,
+            compile_again=again,
+            source=source,
+            resized=resized,
         )
         if artifact.graph is None and "simulation" in self.require:
             reason = f"simulation is required, but {backend.name} gives no RTL"
@@ -121,13 +133,16 @@ class Bench(BenchSettings):
     def rtl(self, design: str | Path, model: Model | str | Path | None = None, **parameters: int | str) -> Build:
         """Your own RTL, described by a design.toml. `parameters` override those in the file."""
         record = self.open_record(subject_of(self.target, None, None))
-        model = load(model) if isinstance(model, str | Path) else model
+        model = None if model is None else load_sharing(model, self.dims)
         record.subject = subject_of(self.target, None, model)
+        if model:
+            _note_dims(model, record)
         with self.working_on(record), self.logbook.stopwatch.stage("compile"):
             graph = load_design(Path(design), model, parameters, self.target.clock_ns if self.target else None)
         metrics = {"estimated_cycles_per_frame": graph.cycles} if graph.cycles else {}
         artifact = Artifact(graph, metrics=metrics, details={"tables": {"Ports": port_table(graph)}})
-        return Build(self, model, artifact, self.new_folder("build"), record=record)
+        resized = Resized(model, partial(self.rtl, design, **parameters)) if model else None
+        return Build(self, model, artifact, self.new_folder("build"), record=record, resized=resized)
 
     @property
     def checks(self) -> list[Check]:
@@ -145,8 +160,19 @@ class Bench(BenchSettings):
         self.logbook.assert_fails(self.records, names, match)
 
 
-def _compile_check(backend: Backend, version: str, dropped: list[str], record: Record, *, on_trust: bool) -> Check:
-    message = f"{backend.name} {version}"
+def _note_dims(model: Model, record: Record) -> None:
+    if model.symbolic_axes:
+        record.details["dims"] = dict(model.dims)
+
+
+def _compile_check(backend: Backend, model: Model, dropped: list[str], record: Record, *, on_trust: bool) -> Check:
+    message = f"{backend.name} {record.details['versions'][backend.name]}"
+    if model.symbolic_axes:
+        defaults = model.default_dims
+        if chosen := {name: size for name, size in model.dims.items() if name not in defaults and size > 1}:
+            message += f"; {spelled(chosen)}"
+        if defaults:
+            message += f"; by default {spelled(defaults)} (--dim or --inputs gives other sizes)"
     if dropped:
         record.details["dropped_options"] = dropped
         message += f"; dropped, as it has no such option: {', '.join(dropped)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,18 @@ from accelcheck.streams.stitch import write_rtl
 from accelcheck.streams.tensors import edge_tensors
 
 
+class Resized:
+    """Builds of one model for other sizes of its symbolic axes, each made when frames first need it."""
+
+    def __init__(self, model: Model, build: Callable[[Model], Build]) -> None:
+        self._model, self._build = model, cache(build)
+
+    def build_for(self, inputs: Any) -> Build | None:
+        """None if the first build takes these frames."""
+        sized = self._model.sized_for(inputs)
+        return None if sized is self._model or sized.dims == self._model.dims else self._build(sized)
+
+
 class Build:
     """What `Bench.compile` and `Bench.rtl` return. It can be run many times, and each run has its own record.
 
@@ -53,6 +65,7 @@ class Build:
         record: Record | None = None,
         compile_again: Callable[[Model], Build] | None = None,
         source: Model | None = None,
+        resized: Resized | None = None,
     ) -> None:
         self.bench, self.model, self.artifact, self.folder, self.backend = bench, model, artifact, folder, backend
         self.record = record or bench.open_record(subject_of(bench.target, backend, model))
@@ -64,6 +77,7 @@ class Build:
         self._compile_again = compile_again
         self._source = source
         """The user's model, where `model` is the backend's conversion of it."""
+        self._resized = resized
         self._run_records: list[Record] = []
 
     def variant(self, artifact: Artifact, bench: BenchSettings | None = None) -> Build:
@@ -132,16 +146,26 @@ class Build:
         `stall` is the chance that a port pauses in a cycle: 0 runs only at full rate, and None tries many patterns.
         `layers` says whether each layer is also driven alone: by default for hardware, unless `inputs` are given or
         `stall` is 0. `atol` and `rtol` replace the derived bound on float outputs.
+        If `inputs` have other sizes on symbolic axes than this build, the model is compiled again for them.
         """
         request = Request(frames, inputs, expect, atol, rtol)
         engine = choose("engine", engine or self.bench.engine, registry.ENGINES)
         if stall is not None and not 0 <= stall <= 0.99:
             raise BadInput(f"stall is a chance from 0 to 0.99, not {stall}")
+        build = self._that_takes(inputs)
         if device_outputs is not None:
-            return self._judge_given(request, device_outputs)
-        if self.artifact.graph is None:
-            return self._execute(request, bool(layers))
-        return self._simulate(request, engine, stall, layers)
+            return build._judge_given(request, device_outputs)
+        if build.artifact.graph is None:
+            return build._execute(request, bool(layers))
+        return build._simulate(request, engine, stall, layers)
+
+    def _that_takes(self, inputs: Any) -> Build:
+        other = self._resized.build_for(inputs) if self._resized else None
+        if other is None:
+            return self
+        # Its runs count as this build's, so that limits hold for them too.
+        other._run_records = self._run_records
+        return other
 
     def run_on(self, device_for: Callable[[Host], Device], **request: Any) -> Run:
         """Run the design somewhere else than in the simulator, as a stage does on a board.

@@ -1,7 +1,7 @@
 """The part of a bench that its builds see: how the case is to be run, and where its records and files go."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +39,7 @@ class BenchSettings:
         require: Iterable[str] = (),
         waves: bool = False,
         line_coverage: bool = False,
+        dims: Mapping[str, int] | None = None,
         folder: Path | None = None,
         logbook: Logbook | None = None,
     ) -> None:
@@ -57,6 +58,8 @@ class BenchSettings:
         self.require = registry.requirements(require)
         self.waves = waves
         self.line_coverage = line_coverage
+        self.dims = dict(dims or {})
+        """Sizes of symbolic axes. Each model takes those that it has."""
         self.logbook = logbook or Logbook()
         self.records: list[Record] = []
         """Those of the logbook that are this bench's own."""

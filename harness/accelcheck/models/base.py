@@ -12,6 +12,7 @@ from accelcheck.datatypes import DataType
 from accelcheck.errors import BadInput
 from accelcheck.ir.comparison import Comparison, Tolerance, compare_arrays
 from accelcheck.ir.frames import Frames, Port, as_frames
+from accelcheck.models.axes import Dims, spelled
 from accelcheck.stimulus.coverage import Coverage
 
 __all__ = ["Model", "Port"]
@@ -60,9 +61,39 @@ class Model(ABC):
     def with_input_type(self, dtype: DataType) -> "Model":
         raise BadInput(f"{self.name} states its own input type")
 
+    @property
+    def symbolic_axes(self) -> Sequence[str]:
+        """The names of the axes whose sizes the model's file leaves open."""
+        return ()
+
+    @property
+    def dims(self) -> Dims:
+        """The size in use for each symbolic axis."""
+        return {}
+
+    @property
+    def default_dims(self) -> Dims:
+        """Those of `dims` that nobody chose, apart from a batch whose rows are the frames."""
+        return {}
+
+    def with_dims(self, dims: Dims) -> "Model":
+        """With these sizes for symbolic axes. Frames of other sizes are then an error."""
+        if dims:
+            raise BadInput(f"{self.name} has no symbolic axis, so it cannot take {spelled(dims)}")
+        return self
+
+    def with_shared_dims(self, dims: Dims) -> "Model":
+        """As `with_dims`, for sizes that many models share. Each takes those that it has left open."""
+        return self
+
+    def sized_for(self, inputs: Any) -> "Model":
+        """With the sizes that these frames have. It is the same object if they are the sizes in use."""
+        return self
+
     def golden(self, frames: ArrayLike | Mapping[str, ArrayLike]) -> Any:
         """The outputs for an array of frames. Several inputs, and several outputs, go by name in a dict."""
-        outputs = self.evaluate(as_frames(frames, self.inputs, "the inputs"))
+        model = self.sized_for(frames)
+        outputs = model.evaluate(as_frames(frames, model.inputs, "the inputs"))
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs
 
     def __repr__(self) -> str:

@@ -17,6 +17,7 @@ from accelcheck.golden.rowwise import is_rowwise
 from accelcheck.ir.graph import Graph, Tensor
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Quantized, Value, code_type, is_whole
+from accelcheck.models.axes import Axes, Dims, Shape
 from accelcheck.models.dialects import recognised
 from accelcheck.models.sizes import elements_asked_for
 from accelcheck.models.splitting import Splitter
@@ -37,9 +38,15 @@ _SHAPED_BY_VALUES = ("NonZero", "Unique", "Compress", "NonMaxSuppression", "Rang
 _SHAPED_BY_OPERANDS = ("Expand", "Tile", "TopK", "Resize", "Upsample", "Split")
 
 
-def import_graph(model: onnx.ModelProto, input_types: Mapping[str, DataType]) -> Graph:
+def import_graph(model: onnx.ModelProto, input_types: Mapping[str, DataType], sizes: Dims | None = None) -> Graph:
+    """`sizes` are those of the symbolic axes."""
+    axes = Axes.of(graph_inputs(model))
+    shapes = axes.shapes(next(axes.candidates(sizes or {})))
+    for name, shape in shapes.items():
+        if math.prod(shape) > MAX_ELEMENTS:
+            raise BadInput(f"input {name!r} of shape {shape} has more than {MAX_ELEMENTS:,} elements")
     with np.errstate(all="ignore"):
-        return _Importer(model, input_types).graph()
+        return _Importer(model, input_types, shapes).graph()
 
 
 def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -51,19 +58,6 @@ def graph_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """The inputs that a caller feeds. Old exporters list every weight as an input too."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [each for each in model.graph.input if each.name not in weights]
-
-
-def _input_shape(info: onnx.ValueInfoProto) -> tuple[int, ...]:
-    if not info.type.tensor_type.HasField("shape"):
-        raise BadInput(f"input {info.name!r} has no shape")
-    sizes = [dim.dim_value for dim in info.type.tensor_type.shape.dim]
-    for axis, size in enumerate(sizes[1:], 1):
-        if size < 1:
-            raise BadInput(f"input {info.name!r} has no fixed size on axis {axis}; only the batch may be symbolic")
-    shape = tuple(max(1, size) for size in sizes)
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise BadInput(f"input {info.name!r} of shape {shape} has more than {MAX_ELEMENTS:,} elements")
-    return shape
 
 
 def in_order(nodes: Sequence[onnx.NodeProto]) -> list[tuple[int, onnx.NodeProto]]:
@@ -90,7 +84,9 @@ def _trimmed(names: Sequence[str]) -> tuple[str, ...]:
 
 
 class _Importer:
-    def __init__(self, model: onnx.ModelProto, input_types: Mapping[str, DataType]) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, input_types: Mapping[str, DataType], shapes: Mapping[str, Shape]
+    ) -> None:
         self.model = model
         self.opsets = {each.domain.replace("ai.onnx", ""): each.version for each in model.opset_import}
         self.values: dict[str, Value] = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}
@@ -101,7 +97,7 @@ class _Importer:
         for info in graph_inputs(model):
             dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
             self.dtypes[info.name] = dtype
-            self.values[info.name] = sample = np.zeros(_input_shape(info), dtype)
+            self.values[info.name] = sample = np.zeros(shapes[info.name], dtype)
             if (kind := input_types.get(info.name)) and dtype.kind == "f":
                 codes = sample.astype(code_type(max(-kind.min, kind.max)))
                 self.values[info.name] = Quantized(codes, np.array(kind.scale), kind.min, kind.max)

@@ -2,9 +2,12 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -12,13 +15,14 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from accelcheck.datatypes import DataType
-from accelcheck.errors import BadInput
+from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden.comparing import compare
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.ir.comparison import Comparison, Tolerance, shape_mismatch
-from accelcheck.ir.frames import Frames, Port
+from accelcheck.ir.frames import Frames, Port, by_name
 from accelcheck.ir.graph import Graph
 from accelcheck.models.annotations import annotated_types
+from accelcheck.models.axes import Axes, Dims, spelled
 from accelcheck.models.base import Model
 from accelcheck.models.importer import graph_inputs, import_graph, inlined
 from accelcheck.stimulus.coverage import Coverage
@@ -41,20 +45,25 @@ class OnnxModel(Model):
     ) -> None:
         self.name, self.source, self.path, self.input_type = name, source, path, input_type
         self._original = self
+        self._as_written = self
+        """The model that the others with other sizes or types were made from."""
+        self._given_dims: Dims = {}
+        self._dims_of_inputs: Dims = {}
+        self._resized: dict[tuple[tuple[str, int], ...], OnnxModel] = {}
         self._private_proto: onnx.ModelProto | None = None
 
     @property
     def proto(self) -> onnx.ModelProto:
         """The model as it was written. Copy it before changing it."""
-        return _prepared(self)[0] if self._private_proto is None else self._private_proto
+        return _written(self._as_written) if self._private_proto is None else self._private_proto
 
     @property
     def graph(self) -> Graph:
-        return _prepared(self._original)[1]
+        return _prepared(self._original).graph
 
     @property
     def inputs(self) -> list[Port]:
-        types = _prepared(self._original)[2]
+        types = _prepared(self._original).input_types
         return [self._port(name, types.get(name)) for name in self.graph.inputs]
 
     @property
@@ -96,23 +105,118 @@ class OnnxModel(Model):
     def private_copy(self) -> "OnnxModel":
         private = copy.copy(self)
         private._private_proto = copy.deepcopy(self.proto)
+        if self.symbolic_axes:
+            self._axes.fix(private._private_proto.graph, self.dims)
         return private
 
     def with_input_type(self, dtype: DataType) -> "OnnxModel":
-        return type(self)(self.name, self.source, self.path, dtype)
+        model = self._variant()
+        model.input_type = dtype
+        return model
+
+    def _variant(self) -> "OnnxModel":
+        model = copy.copy(self)
+        model._original, model._private_proto, model._resized = model, None, {}
+        return model
+
+    @property
+    def _axes(self) -> Axes:
+        with _naming(self):
+            return Axes.of(graph_inputs(_written(self._as_written)))
+
+    @property
+    def symbolic_axes(self) -> Sequence[str]:
+        return self._axes.names
+
+    @property
+    def dims(self) -> Dims:
+        return _prepared(self._original).dims
+
+    @property
+    def default_dims(self) -> Dims:
+        chosen = {*self._given_dims, *self._dims_of_inputs, *(self._axes.batches if self.graph.rowwise else ())}
+        return {name: size for name, size in self.dims.items() if name not in chosen}
+
+    def with_dims(self, dims: Dims) -> "Model":
+        if not dims or not self.symbolic_axes:
+            return super().with_dims(dims)
+        model, axes = self._variant(), self._axes
+        with _naming(self):
+            model._given_dims = {**self._given_dims, **axes.checked(dims)}
+        return model
+
+    def with_shared_dims(self, dims: Dims) -> "Model":
+        if not dims:
+            return self
+        left_open = {name.lower() for name in self.symbolic_axes if name not in self._given_dims}
+        return self.with_dims({name: size for name, size in dims.items() if name.lower() in left_open})
+
+    def sized_for(self, inputs: Any) -> "OnnxModel":
+        axes = self._axes
+        if inputs is None or not axes.names:
+            return self
+        frames, what = by_name(inputs, list(axes.declared), "the inputs")
+        shown = axes.shown_by(frames, self._given_dims, what)
+        if shown == self._dims_of_inputs:
+            return self
+        key = tuple(shown.items())
+        if key not in self._resized:
+            self._resized[key] = self._variant()
+            self._resized[key]._dims_of_inputs = shown
+        return self._resized[key]
 
 
-# pytest keeps every case's parameters to the end, so the weights live here, not on the model.
-@lru_cache(maxsize=4)
-def _prepared(model: OnnxModel) -> tuple[onnx.ModelProto, Graph, dict[str, DataType]]:
-    proto = model.source()
+@dataclass(frozen=True)
+class _Prepared:
+    graph: Graph
+    input_types: Mapping[str, DataType]
+    dims: Dims
+
+
+@contextmanager
+def _naming(model: OnnxModel) -> Iterator[None]:
     try:
-        types = _input_types(proto, model.input_type)
-        return proto, import_graph(inlined(proto), types), types
+        yield
     except BadInput as error:
         raise type(error)(f"{model.path or model.name}: {error}") from None
     except (ValueError, TypeError, KeyError) as error:
         raise BadInput(f"{model.path or model.name}: not a valid ONNX model: {error}") from None
+
+
+# pytest keeps every case's parameters to the end, so the weights live in these caches, not on the model.
+@lru_cache(maxsize=4)
+def _written(model: OnnxModel) -> onnx.ModelProto:
+    return model.source()
+
+
+@lru_cache(maxsize=4)
+def _prepared(model: OnnxModel) -> _Prepared:
+    proto, axes = _written(model._as_written), model._axes
+    with _naming(model):
+        types = _input_types(proto, model.input_type)
+        return _at_first_size_that_works(inlined(proto), types, axes, {**model._dims_of_inputs, **model._given_dims})
+
+
+def _at_first_size_that_works(
+    proto: onnx.ModelProto, types: Mapping[str, DataType], axes: Axes, known: Dims
+) -> _Prepared:
+    problems, with_empty_tensor = [], None
+    for dims in axes.candidates(known):
+        try:
+            prepared = _Prepared(import_graph(proto, types, dims), types, dims)
+        except BadInput as error:
+            if isinstance(error, Unsupported) or not dims:
+                raise
+            problems.append(f"with {spelled(dims)}, {error}")
+            continue
+        # A window that is larger than its picture leaves nothing, and raises nothing.
+        if all(math.prod(tensor.shape) for tensor in prepared.graph.tensors.values()):
+            return prepared
+        with_empty_tensor = with_empty_tensor or prepared
+    if with_empty_tensor:
+        return with_empty_tensor
+    others = ". Nor do the other default sizes work; give sizes with --dim NAME=SIZE" if problems[1:] else ""
+    raise BadInput(problems[0] + others)
 
 
 def _input_types(proto: onnx.ModelProto, given: DataType | None) -> dict[str, DataType]:
@@ -139,6 +243,4 @@ def read_onnx(path: Path) -> OnnxModel:
     # The opset comes after the graph in the file, so a cut between the two still parses.
     if not proto.graph.output or not proto.opset_import:
         raise BadInput(f"unable to read {path}: it is not an ONNX model, or it is cut short")
-    model = OnnxModel(path.stem, lambda: proto, path)
-    _prepared(model)
-    return model
+    return OnnxModel(path.stem, lambda: proto, path)

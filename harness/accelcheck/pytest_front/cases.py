@@ -19,6 +19,7 @@ import pytest
 from accelcheck.errors import AccelcheckError, ToolError, choose
 from accelcheck.flow.bench import Bench
 from accelcheck.flow.logbook import Logbook
+from accelcheck.models.axes import parse_dims
 from accelcheck.plugin import registry
 from accelcheck.pytest_front import options
 from accelcheck.pytest_front.conftests import adopt
@@ -55,13 +56,16 @@ class Cases:
 
     @cached_property
     def filter(self) -> Filter:
-        return Filter.parse(options.listed(self.config, "model"), options.listed(self.config, "bits"))
+        return Filter.parse(
+            options.listed(self.config, "model"), options.listed(self.config, "bits"), self.settings["dims"]
+        )
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         return {
             "engine": choose("engine", self.config.getoption("accel_engine") or "native", registry.ENGINES),
             "require": registry.requirements(options.listed(self.config, "require")),
+            "dims": parse_dims(options.listed(self.config, "dim")),
             "waves": self.config.getoption("accel_waves"),
             "line_coverage": self.config.getoption("accel_line_coverage"),
         }

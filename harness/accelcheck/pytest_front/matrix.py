@@ -11,9 +11,11 @@ from typing import Any
 import pytest
 
 from accelcheck.errors import BadInput, unknown
+from accelcheck.models.axes import Dims
+from accelcheck.models.base import Model
 from accelcheck.models.catalog import DEFAULT_BITS, Bits
 from accelcheck.plugin import registry
-from accelcheck.plugin.loading import is_file, load, resolve
+from accelcheck.plugin.loading import is_file, load, load_sharing, resolve
 from accelcheck.pytest_front.covering import Constraint, chosen_rows, raised
 
 Rule = Callable[..., bool]
@@ -99,19 +101,22 @@ def _entries(axis: str, values: Sequence[Any], known: Sequence[Any] | None) -> l
 
 @dataclass(frozen=True)
 class Filter:
-    """What `--model` and `--bits` ask for."""
+    """What `--model`, `--bits` and `--dim` ask for."""
 
     models: frozenset[tuple[str, Bits | None]]
     bits: frozenset[Bits]
     files: tuple[str, ...]
+    dims: Dims
 
     @classmethod
-    def parse(cls, models: Sequence[str], bits: Sequence[str]) -> Filter:
+    def parse(cls, models: Sequence[str], bits: Sequence[str], dims: Dims) -> Filter:
         named = [resolve(name) for name in models if not is_file(name)]
         files = tuple(name for name in models if is_file(name))
         for name in files:
-            load(name)
-        return cls(frozenset((each.name, width) for each, width in named), frozenset(map(Bits.parse, bits)), files)
+            load_sharing(name, dims)
+        return cls(
+            frozenset((each.name, width) for each, width in named), frozenset(map(Bits.parse, bits)), files, dims
+        )
 
     def keeps(self, name: str | None, bits: Bits | None) -> bool:
         if (self.models or self.files) and not self.models & {(name, bits), (name, None)}:
@@ -124,7 +129,8 @@ def _models(models: list[Entry], widths: list[Entry] | None, wanted: Filter) -> 
     found: dict[str, Entry] = {}
     for model in models:
         if not isinstance(model.value, str) or is_file(model.value):
-            loaded = load(model.value) if isinstance(model.value, str | Path) else model.value
+            is_ours = isinstance(model.value, str | Path | Model)
+            loaded = load_sharing(model.value, wanted.dims) if is_ours else model.value
             if wanted.keeps(None, None):
                 found[f"{len(found)}"] = Entry((loaded, None), model.id, model.marks)
             continue
@@ -135,7 +141,10 @@ def _models(models: list[Entry], widths: list[Entry] | None, wanted: Filter) -> 
             if wanted.keeps(built_in.name, bits):
                 loaded = load(model.value, bits=str(bits))
                 found[loaded.name] = Entry((loaded, str(bits)), loaded.name, model.marks + width.marks)
-    return [*found.values(), *(Entry((load(name), None), Path(name).name) for name in wanted.files)]
+    return [
+        *found.values(),
+        *(Entry((load_sharing(name, wanted.dims), None), Path(name).name) for name in wanted.files),
+    ]
 
 
 def argument_names(mark: pytest.Mark, metafunc: pytest.Metafunc) -> list[str]:

@@ -13,6 +13,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "backend": {**_MANY, "help": "use these backends, in place of each target's own"},
     "model": {**_MANY, "help": "keep only these models of each matrix; a path adds a model"},
     "bits": {**_MANY, "help": "keep only these bit widths, such as w2a2"},
+    "dim": {**_MANY, "metavar": "NAME=SIZE", "help": "the size of a symbolic axis, in each model that has it"},
     "engine": {"metavar": "NAME", "help": "simulate with native (the default), cocotb or cocotb-icarus"},
     "seed": {"type": int, "metavar": "N", "help": "vary the seed that each case derives from its id"},
     "require": {**_MANY, "help": "fail, not skip, without simulation, a backend, or a stage that a plugin offers"},

@@ -56,6 +56,11 @@ class Summary:
         for word in options.listed(self.config, "require"):
             if word.lower() not in used:
                 self.problems[f"--require {word}"] = f"{word} is required, but no case used it"
+        sized = {name.lower() for _, result in self.results for name in result.details.get("dims", ())}
+        for name in (each.rpartition("=")[0].strip() for each in options.listed(self.config, "dim")):
+            if name.lower() not in sized:
+                known = f" Known: {', '.join(sorted(sized))}" if sized else ""
+                self.problems[f"--dim {name}"] = f"--dim names {name!r}, but no case's model has that axis.{known}"
         named = ", ".join(options.listed(self.config, "target") + options.listed(self.config, "backend"))
         # A user's own RTL or a rewrite says nothing about a target.
         ran = self.ran.get(True) or self.ran.get(False)

@@ -9,7 +9,7 @@ from accelcheck.results.check import LIMITS, Check
 
 NO_BACKEND = "rtl"
 """Stands for the backend of hardware that none made."""
-_GATHERED = ("versions", "tables")
+_GATHERED = ("versions", "tables", "dims")
 """Details to which several parts each add entries."""
 
 
