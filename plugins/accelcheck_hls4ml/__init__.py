@@ -7,6 +7,7 @@ class Hls4ml(Backend):
     name = "hls4ml"
     families = ("fpga",)
     options = ("precision", "granularity")
+    fixed_point = True
 
     def version(self) -> str:
         import shutil

@@ -139,11 +139,11 @@ def test_outputs_that_never_vary_fail_as_vacuous():
     assert outputs_check(4, inputs=np.ones((20, 4))).status == "passed"
 
 
-def test_generated_frames_that_a_node_cannot_take_name_it():
+def test_frames_that_a_node_cannot_take_name_it():
     net = Sketch()
     model = net.finish(net.node("Gather", net.constant(np.eye(5)), net.input("tokens", (1, 3), np.int64)))
     with pytest.raises(accelcheck.BadInput, match=r"\(Gather\) cannot take these frames .* give inputs"):
-        model.evaluate(model.stimulus(4, rng()))
+        model.golden([[0, 1, 5]])
 
 
 class ShortSums(accelcheck.Backend):

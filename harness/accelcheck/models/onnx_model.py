@@ -77,8 +77,8 @@ class OnnxModel(Model):
     def evaluate(self, frames: Frames) -> Frames:
         return evaluate(self.graph, frames, self.graph.outputs)
 
-    def stimulus(self, count: int, rng: np.random.Generator) -> Frames:
-        return mixed_frames(self.graph, self.inputs, count, rng)
+    def stimulus(self, count: int, rng: np.random.Generator, large: bool = True) -> Frames:
+        return mixed_frames(self.graph, self.inputs, count, rng, large)
 
     def compare(
         self,

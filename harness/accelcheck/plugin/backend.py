@@ -71,6 +71,8 @@ class Backend(ABC):
     """The target families that it compiles for."""
     options: tuple[str, ...] = ()
     """The keyword arguments of `compile` that it understands."""
+    fixed_point: bool = False
+    """Whether it computes floats in a fixed range by design, so that generated frames must keep to ordinary sizes."""
 
     def version(self) -> str:
         """The compiler's version. Raises MissingTool, with the command that mends it, when it is not installed."""

@@ -92,7 +92,7 @@ class Rewriter:
         build.record.files["rewritten model"] = build.folder / REWRITTEN
         if inputs is None:
             rng = np.random.default_rng(bench.seed)
-            inputs = with_boundaries(model, model.stimulus(max(1, frames), rng), rng)
+            inputs = with_boundaries(model, model.stimulus(max(1, frames), rng, large=False), rng)
         run = build.run(inputs=inputs, atol=atol, rtol=rtol)
         return Rewritten(model.proto, onnx.load(build.folder / REWRITTEN), run)
 

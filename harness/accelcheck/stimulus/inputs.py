@@ -11,14 +11,21 @@ from accelcheck.datatypes import DataType
 from accelcheck.golden.quantizers import integer_span
 from accelcheck.ir.frames import Frames, Port, random_values
 from accelcheck.ir.graph import Graph
-from accelcheck.ir.values import Array
+from accelcheck.ir.values import Array, is_float
 from accelcheck.stimulus.chains import Chain, first_reaching, to_quantizer
 from accelcheck.stimulus.directed import directed, in_turn, patterns
+from accelcheck.stimulus.domains import Domain, arguments, input_domains
+from accelcheck.stimulus.magnitudes import reach_further
+from accelcheck.stimulus.masks import is_mask, mask_frames
 from accelcheck.stimulus.ranges import Box, Ends, Ranges, port_span
+from accelcheck.stimulus.repair import repair
+from accelcheck.stimulus.trials import Trials
 
 MOST_DIRECTED = 1024
 # Runtimes may read anything smaller as zero.
 _TINY = np.float32(1e-20)
+# The share of its span that a float keeps from the end of a domain, and from a pole.
+_MARGIN = 1 / 128
 
 
 def _floats(keys: Array) -> Array:
@@ -59,11 +66,30 @@ class _Head:
             yield frame
 
 
+def _fitted(usual: Ends, domain: Domain, port: Port) -> Ends:
+    """The part of a domain that frames cover: all of it for indices, else what lies nearest to the usual span."""
+    width, (least, most) = usual[1] - usual[0], port_span(port)
+    lowest, highest = np.maximum(domain.low, least), np.minimum(domain.high, most)
+    # Half of the usual width is enough, which for a logarithm is from 0 to 1.
+    low = np.maximum(lowest, np.minimum(usual[0], highest - width / 2))
+    high = np.minimum(highest, np.maximum(usual[1], lowest + width / 2))
+    if domain.counts:
+        is_bounded = np.isfinite(domain.low) & np.isfinite(domain.high)
+        low, high = np.where(is_bounded, lowest, low), np.where(is_bounded, highest, high)
+    if not is_float(port.dtype):
+        return np.ceil(low), np.maximum(np.ceil(low), np.floor(high))
+    # Many functions are infinite at the very end of their domain.
+    margin = np.maximum(high - low, 0) * _MARGIN
+    low = np.where(low == domain.low, low + np.minimum(margin, 0.25), low)
+    return low, np.maximum(low, np.where(high == domain.high, high - np.minimum(margin, 0.25), high))
+
+
 class _Input:
-    def __init__(self, graph: Graph, port: Port, rng: np.random.Generator) -> None:
-        if port.values is None and port.dtype.kind != "f":
+    def __init__(self, graph: Graph, port: Port, domain: Domain | None, rng: np.random.Generator) -> None:
+        given = port
+        if port.values is None and not is_float(port.dtype):
             low, high = integer_span(port.dtype) or (0, 1)
-            # Wider integers are indices or counts more often than data, so keep them small.
+            # Few models have room for wider integers, so those are left to frames that are tried first.
             port = replace(port, values=DataType.holding(low, high) if high < 1 << 16 else DataType.integer(8, low < 0))
         self.graph, self.port, self.rng, self.nodes = graph, port, rng, set(graph.nodes)
         chain = None if port.values else to_quantizer(graph, port.name, self.nodes)
@@ -71,14 +97,38 @@ class _Input:
         self.head = head if head and head.saturates else None
         least, most = port_span(port) if port.values else (-1, 1)
         self.span: Ends = self.head.reach(1) if self.head else (np.array(least), np.array(most))
+        self.is_typed = given.values is not None
+        self.domain = None if self.is_typed or self.head or port.dtype.kind == "b" else domain
+        if self.domain:
+            self.span = _fitted(self.span, self.domain, given)
+
+    @property
+    def can_reach_further(self) -> bool:
+        """Indices, and integers of up to 16 bits, cover their whole range anyway."""
+        if self.domain and self.domain.counts:
+            return False
+        return is_float(self.port.dtype) or self.port.dtype.itemsize > 2
 
     def random(self, count: int) -> Array:
+        if self.domain and not is_float(self.port.dtype):
+            frames = Box.around(self.span, np.ones(())).random(count, self.rng)
+            return frames.reshape(count, *self.port.frame_shape).astype(self.port.dtype)
         if self.port.values:
             return random_values(self.port, count, self.rng)
         frames = self.rng.random((count, math.prod(self.port.frame_shape)), np.float32)
         frames *= self.span[1] - self.span[0]
         frames += self.span[0]
         return frames.reshape(count, *self.port.frame_shape).astype(self.port.dtype, copy=False)
+
+    def off_poles(self, frames: Array) -> Array:
+        """Values on or beside a pole, such as a divisor's zero, move to a side of it that the span has."""
+        if self.domain is None or np.isnan(self.domain.pole).all():
+            return frames
+        values, pole, (low, high) = frames.reshape(len(frames), -1), self.domain.pole, self.span
+        gap = (high - low) * _MARGIN if is_float(frames.dtype) else 1
+        goes_up = ((values >= pole) & (pole + gap <= high)) | (pole - gap < low)
+        moved = np.where(np.abs(values - pole) < gap, pole + np.where(goes_up, gap, -gap), values)
+        return moved.astype(frames.dtype).reshape(frames.shape)
 
     def directed(self, ranges: Ranges, most: int) -> Iterator[Array]:
         """Flattened, as real values."""
@@ -93,7 +143,7 @@ class _Input:
 
 
 def random_frames(graph: Graph, ports: Sequence[Port], count: int, rng: np.random.Generator) -> Frames:
-    return {port.name: _Input(graph, port, rng).random(count) for port in ports}
+    return {port.name: _Input(graph, port, None, rng).random(count) for port in ports}
 
 
 def mixed_in(frames: Array, aimed: Iterator[Array]) -> Array:
@@ -114,8 +164,30 @@ def mixed_values(port: Port, count: int, rng: np.random.Generator) -> Array:
     return mixed_in(frames, (frame * box.unit for frame in patterns(box, port.frame_shape, rng)))
 
 
-def mixed_frames(graph: Graph, ports: Sequence[Port], count: int, rng: np.random.Generator) -> Frames:
-    inputs = {port.name: _Input(graph, port, rng) for port in ports}
+def mixed_frames(
+    graph: Graph, ports: Sequence[Port], count: int, rng: np.random.Generator, large: bool = True
+) -> Frames:
+    """Random and directed frames in turn, which fit the model. `large` allows extreme ones at `large_places`."""
+    domains = input_domains(graph)
+    inputs = {port.name: _Input(graph, port, domains.get(port.name), rng) for port in ports}
     ranges = Ranges(graph, [each.port for each in inputs.values()], {name: each.span for name, each in inputs.items()})
     most = min(count // 2, MOST_DIRECTED)
-    return {name: mixed_in(each.random(count), each.directed(ranges, most)) for name, each in inputs.items()}
+    frames = {
+        name: each.off_poles(mixed_in(each.random(count), each.directed(ranges, most))) for name, each in inputs.items()
+    }
+    # Hardware's first quantizer takes any value, and its layers overflow nowhere.
+    has_limits = any(next(arguments(graph, node), None) for node in graph.nodes)
+    spans = {}
+    for name, each in inputs.items():
+        if each.is_typed or (each.head and not has_limits):
+            continue
+        if not each.head and is_mask(graph, name, each.domain):
+            frames[name] = mask_frames(graph, name, frames, rng)
+        elif is_float(each.port.dtype) or each.port.dtype.kind in "iu":
+            spans[name] = each.span
+    trials = Trials(graph)
+    repair(trials, frames, spans, rng)
+    if large and not any(each.is_typed or each.head for each in inputs.values()):
+        wide = {name: inputs[name].domain or Domain() for name in spans if inputs[name].can_reach_further}
+        reach_further(trials, frames, wide, rng)
+    return frames

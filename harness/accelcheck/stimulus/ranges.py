@@ -12,7 +12,7 @@ from accelcheck.golden.quantizers import STEP_OPS, integer_span
 from accelcheck.ir.frames import Port
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.node import Node
-from accelcheck.ir.values import Array, real
+from accelcheck.ir.values import Array, float_info, is_float, real
 
 Ends = tuple[Array, Array]
 FARTHEST = 2.0**24
@@ -68,8 +68,10 @@ class Box:
 
 
 def _anything(dtype: np.dtype[Any]) -> tuple[float, float]:
-    farthest = min(FARTHEST, float(np.finfo(dtype).max)) if dtype.kind == "f" else 1
-    return integer_span(dtype) or (-farthest if dtype.kind == "f" else 0, farthest)
+    if not is_float(dtype):
+        return integer_span(dtype) or (0, 1)
+    farthest = min(FARTHEST, float(float_info(dtype).max))
+    return -farthest, farthest
 
 
 def port_span(port: Port) -> tuple[float, float]:
@@ -94,7 +96,7 @@ class Ranges:
         low, high = (np.broadcast_to(end, math.prod(shape)).reshape(shape) for end in span)
         return (
             (low.astype(np.float64), high.astype(np.float64))
-            if dtype.kind == "f"
+            if is_float(dtype)
             else (low.astype(dtype), high.astype(dtype))
         )
 
@@ -161,5 +163,5 @@ def is_pointwise(graph: Graph, node: Node) -> bool:
 
 def is_bipolar(graph: Graph, node: Node) -> bool:
     if node.op == "Quant" and node.inputs[3] in graph.constants:
-        return real(graph.constants[node.inputs[3]]).item() == 1 and bool(node.attributes.get("signed", 1))
+        return bool(np.all(real(graph.constants[node.inputs[3]]) == 1) and node.attributes.get("signed", 1))
     return node.op == "BipolarQuant" or (node.op == "MultiThreshold" and node.attributes.get("out_scale") == 2)

@@ -20,9 +20,9 @@ def digits() -> tuple[Array, Array]:
 
 
 class _DigitClassifier(OnnxModel):
-    def stimulus(self, count: int, rng: np.random.Generator) -> Frames:
+    def stimulus(self, count: int, rng: np.random.Generator, large: bool = True) -> Frames:
         """Real digits take the place of half the random frames, for as long as they last."""
-        ((name, frames),) = super().stimulus(count, rng).items()
+        ((name, frames),) = super().stimulus(count, rng, large).items()
         images = rng.permutation(digits()[0])[: len(frames[::4])]
         frames[: 4 * len(images) : 4] = images
         return {name: frames}

@@ -1,0 +1,190 @@
+"""Generated frames keep to what a model's operators can take, and reach as far as its types have room."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+
+import accelcheck
+from accelcheck.golden.evaluation import evaluate
+from accelcheck.golden.undefined import undefined_elements
+from accelcheck.stimulus.magnitudes import large_places
+from accelcheck.stimulus.trials import Trials
+from text_models import noise, written
+
+i64 = np.int64
+
+
+def generated(model, count=100, **options):
+    return model.stimulus(count, np.random.default_rng(0), **options)
+
+
+def inner(model, frames, name):
+    return evaluate(model.graph, frames, [name])[name].astype(np.float64)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "last"),
+    [
+        ("int64[1,4] x", "y = Gather(table, x)", 9),
+        ("int32[1,4] x", "y = Gather<axis=1>(table, x)", 2),
+        ("uint8[10,2] x", "y = GatherElements<axis=1>(table, x)", 2),
+        ("int64[5,2] x", "y = GatherND(table, x)", [9, 2]),
+        ("int64[2,5] x", "t = Transpose(x) \n y = GatherND(table, t)", [[9], [2]]),
+        ("int64[1,2] x", "a, b = Split<axis=1>(x, ones) \n p = Gather(table, a) \n y = Gather<axis=2>(p, b)", [9, 2]),
+        ("int64[2,3] x, float[2,3] u", "y = ScatterElements(table, x, u)", 9),
+        ("int64[2,1] x, float[2,3] u", "y = ScatterND(table, x, u)", 9),
+        ("int64[1,4] x", "y = OneHot(x, seven, pair)", 6),
+        ("uint8[1,4] x, uint8[1,4] v", 'y = BitShift<direction="LEFT">(v, x)', 7),
+    ],
+)
+def test_indices_cover_their_range_and_never_leave_it(inputs, body, last):
+    model = written(inputs, body, table=noise(10, 3), seven=i64(7), ones=i64([1, 1]), pair=np.float32([0, 1]))
+    frames = generated(model)
+    assert (frames["x"].min(0) == 0).all()
+    assert (frames["x"].max(0) == last).all()
+    model.evaluate(frames)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body"),
+    [
+        ("int32[1,4] x", "c = Cast<to=7>(x) \n i = Sub(c, far)"),
+        ("int64[1,4] x", "f = Flatten(x) \n i = Sub(far, f)"),
+        ("float[1,4] x", "i = Cast<to=7>(x)"),
+        ("float[1,4] x", "m = Mul(x, gain) \n f = Floor(m) \n i = Cast<to=7>(f)"),
+    ],
+)
+def test_indices_are_traced_through_casts_views_and_offsets(inputs, body):
+    model = written(inputs, body + "\n y = Gather(table, i)", table=noise(10, 3), far=i64(6), gain=np.float32(50))
+    assert np.unique(inner(model, generated(model), "i")).tolist() == list(range(10))
+
+
+def test_an_index_behind_other_operators_is_found_by_trial():
+    model = written("int64[1,4] x", "i = CumSum(x, one) \n y = Gather(table, i)", table=noise(20, 3), one=i64(1))
+    outputs = model.evaluate(generated(model))["y"]
+    assert len(np.unique(outputs, axis=0)) > 40
+
+
+def test_sequence_lengths():
+    body = 'y = GRU<hidden_size=3>(x, w, r, "", n)'
+    model = written("float[4,2,2] x, int32[2] n", body, w=noise(1, 9, 2), r=noise(1, 9, 3))
+    assert np.unique(generated(model, 30)["n"]).tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "keeps"),
+    [
+        ("int64", "c = Cast<to=1>(m) \n s = Sub(one, c) \n b = Mul(s, lowest) \n logits = Add(x, b)", 1),
+        ("float", "b = Mul(m, lowest) \n logits = Add(x, b)", 0),
+        ("bool", "logits = Where(m, x, lowest)", 1),
+        ("int32", "c = Cast<to=9>(m) \n logits = Where(c, lowest, x)", 0),
+    ],
+)
+def test_a_mask_is_0_and_1_and_leaves_something_in_every_row(kind, body, keeps):
+    constants = {"one": np.float32(1), "lowest": np.finfo("f4").min}
+    model = written(f"float[1,3,6] x, {kind}[1,3,6] m", body + "\n y = Softmax(logits)", **constants)
+    masks = generated(model)["m"].astype(int)
+    assert np.unique(masks).tolist() == [0, 1]
+    assert (masks[..., 0] == keeps).all()
+    assert (masks == keeps).all((1, 2)).any()
+
+
+def test_data_that_is_compared_or_scaled_is_no_mask():
+    for body in ("c = Greater(x, zero) \n logits = Where(c, x, zero)", "logits = Mul(x, gain)"):
+        model = written("float[1,6] x", body + "\n y = Softmax(logits)", zero=np.float32(0), gain=np.float32(2000))
+        assert len(np.unique(generated(model)["x"])) > 100
+
+
+@pytest.mark.parametrize("kind", ["float", "float16"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        *(f"y = {op}(x)" for op in ("Log", "Sqrt", "Asin", "Acos", "Acosh", "Atanh", "Reciprocal")),
+        "y = Pow(x, half)",
+        "y = Pow(x, z)",
+        "y = Div(z, x)",
+        "y = Mod<fmod=1>(z, x)",
+        "s = Sub(x, big) \n y = Log(s)",
+        "m = Mul(x, big) \n y = Exp(m)",
+        "l = Log(x) \n y = MatMul(l, w)",
+        "m = MatMul(x, w) \n y = Log(m)",
+        "m = MatMul(x, w) \n r = Relu(m) \n y = Reciprocal(r)",
+        "m = MatMul(x, w) \n t = Tanh(m) \n n = MatMul(t, w) \n y = Asin(n)",
+        "m = MatMul(x, w) \n y = Acosh(m)",
+        "n = ReduceL2(x) \n y = Div(x, n)",
+    ],
+)
+def test_arguments_stay_inside_each_domain(kind, body):
+    dtype = np.float32 if kind == "float" else np.float16
+    constants = {"half": dtype(0.5), "big": dtype(200), "w": noise(12, 12).astype(dtype)}
+    model = written(f"{kind}[1,12] x, {kind}[1,12] z", body, **constants)
+    outputs = model.evaluate(generated(model, 40))["y"]
+    assert np.isfinite(outputs).all()
+    assert len(np.unique(outputs, axis=0)) > 25
+
+
+def test_a_model_that_guards_its_own_logarithm_gets_both_signs():
+    model = written("float[1,8] x", "l = Log(x) \n c = Greater(x, zero) \n y = Where(c, l, x)", zero=np.float32(0))
+    assert 0.4 < (generated(model)["x"] < 0).mean() < 0.6
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8", "int32", "int64"])
+@pytest.mark.parametrize("op", ["Add", "Mul", "Div", "Mod"])
+def test_integer_frames_are_defined(kind, op):
+    model = written(f"{kind}[1,300] a, {kind}[1,300] b", f"y = {op}(a, b)")
+    frames = generated(model, 30)
+    assert undefined_elements(model.graph, frames, ["y"]) == {}
+    assert len(np.unique(model.evaluate(frames)["y"], axis=0)) > 20
+
+
+@pytest.mark.parametrize("kind", ["int32", "uint32", "int64", "uint64"])
+def test_integers_reach_both_ends_of_their_type(kind):
+    frames = generated(written(f"{kind}[1,32] x", "y = Transpose<perm=[0,1]>(x)"))["x"]
+    assert (frames.min(), frames.max()) == (np.iinfo(kind).min, np.iinfo(kind).max)
+
+
+def test_floats_reach_far_but_only_in_their_own_places():
+    model = written("float[1,12] x", "m = MatMul(x, w) \n y = Relu(m)", w=noise(12, 4))
+    far, near = generated(model)["x"], generated(model, large=False)["x"]
+    peaks = np.abs(far[large_places(100)]).max(1)
+    assert peaks.max() > 1e8
+    assert peaks.min() < 1e-8
+    assert np.flatnonzero((far != near).any(1)).tolist() == large_places(100).tolist()
+    assert np.abs(near).max() <= 1
+    assert not len(large_places(8))
+
+
+def test_a_narrow_tensor_anywhere_limits_large_and_tiny_frames():
+    model = written("float[1,12] x", "m = MatMul(x, w) \n h = Cast<to=10>(m) \n y = Cast<to=1>(h)", w=noise(12, 4))
+    peaks = np.abs(inner(model, generated(model), "h")).max(1)[large_places(100)]
+    assert 100 < peaks.max() < 65504 / 32
+    assert 100 * np.finfo("f2").smallest_normal < peaks.min() < 0.1
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
+def test_narrow_floats_are_floats(dtype):
+    kind = onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))).lower()
+    frames = generated(written(f"{kind}[1,12] x", "y = Cast<to=1>(x)"))["x"]
+    assert frames.dtype == dtype
+    assert np.isfinite(frames.astype(float)).all()
+    assert len(np.unique(frames.astype(float))) > 50
+
+
+def test_a_model_that_starts_with_a_quantizer_is_never_tried(monkeypatch):
+    monkeypatch.setattr(Trials, "__call__", None)
+    model = accelcheck.load("tfc-w2a2")
+    np.testing.assert_equal(generated(model, 20), generated(model, 20, large=False))
+
+
+def test_a_costly_model_is_tried_on_a_handful_of_frames(monkeypatch):
+    tried, original = [], Trials.__call__
+
+    def counted(self, frames, with_peaks=False):
+        tried.append(len(frames["x"]))
+        return original(self, frames, with_peaks)
+
+    monkeypatch.setattr(Trials, "__call__", counted)
+    frames = generated(written("float[1,128,100,100] x", "y = Conv(x, w)", w=noise(128, 128, 3, 3)), 20)["x"]
+    assert sum(tried) <= 8
+    assert frames.max() > 100
