@@ -73,7 +73,7 @@ class Stages:
         if not tapped.failed or not compare(*arguments).failed:
             return ""
         # The user's tolerance is for the host's float tail, and cannot excuse a stage.
-        return str(replace(tapped, largest_error=np.inf))
+        return str(replace(tapped, errors={}))
 
     def _quantized(self, shares: Sequence[Array]) -> dict[str, Array]:
         """The value of each quantizer. FINN keeps them in order, but moves their offsets and scales elsewhere."""

@@ -43,6 +43,7 @@ def _reduce(options: argparse.Namespace) -> int:
     import numpy as np
 
     from accelcheck.flow.bench import Bench
+    from accelcheck.flow.reference import generated
     from accelcheck.flow.request import Request
     from accelcheck.models.onnx_model import OnnxModel
     from accelcheck.reduction import reduce
@@ -61,8 +62,8 @@ def _reduce(options: argparse.Namespace) -> int:
     if not isinstance(model := load_case_model(options), OnnxModel):
         raise BadInput(f"reduce takes ONNX models, and {options.model} is not one")
     given, rng = backend_options(backend, options), np.random.default_rng(options.seed)
-    request = Request(options.frames, options.inputs)
-    frames = request.input_frames(model.inputs, lambda count: model.stimulus(count, rng))
+    request = Request(options.frames, options.inputs, atol=options.atol, rtol=options.rtol)
+    frames = request.input_frames(model.inputs, generated(request, model, rng, backend.fixed_point))
     folder = TrackedFolder(options.out)
     for name in FILES:
         folder.refuse_foreign(name)

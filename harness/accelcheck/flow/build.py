@@ -181,7 +181,8 @@ class Build:
         self._run_records.append(record)
         with self.bench.working_on(record):
             with self.bench.logbook.stopwatch.stage("golden"):
-                reference = reference_for(request, self.model, design, self.bench.seed)
+                fixed_point = bool(self.backend and self.backend.fixed_point)
+                reference = reference_for(request, self.model, design, self.bench.seed, fixed_point)
                 if self._source and (fault := conversion_fault(self._source, reference)):
                     record.put(fault)
             yield Judge(self.bench, record, self.record, reference, self.artifact.explain)

@@ -9,13 +9,14 @@ import numpy as np
 from accelcheck.flow.reference import Reference
 from accelcheck.flow.run import Run
 from accelcheck.flow.settings import BenchSettings
+from accelcheck.flow.vacuity import sharpness
 from accelcheck.ir.comparison import Comparison
 from accelcheck.ir.frames import Frames, copied, frame_count
+from accelcheck.ir.values import is_float
 from accelcheck.plugin.device import Device, Findings, Judgement, Observation
 from accelcheck.results.check import Check
 from accelcheck.results.record import Record
 from accelcheck.results.throughput import DEFAULT_SHARE, throughput_check
-from accelcheck.stimulus.coverage import is_vacuous
 
 _MOST_MISMATCHES = 5000
 _NOTHING_RAN = "outputs were not checked: nothing here runs the compiled model; give --device-outputs"
@@ -92,10 +93,10 @@ class Judge:
         self.record.metrics |= {
             "frames": comparison.frames,
             "borderline_frames": counts["borderline"],
-            "undecided_frames": counts["undecided"],
+            "undecided_frames": counts["spread"],
         }
         if comparison.first_failure:
-            are_integers = all(array.dtype.kind != "f" for array in outputs.values())
+            are_integers = not any(is_float(array.dtype) for array in outputs.values())
             # Of floats that a device computed itself, nearly all differ a little.
             if are_integers or observation.integers or self.reference.model is None:
                 self._note_mismatches(outputs, comparison.frames)
@@ -119,14 +120,18 @@ class Judge:
             return Check.skipped("outputs", _NOTHING_RAN)
         if comparison is None:
             return Check("outputs", "failed", evidence, f"none of the {total} frames came out")
-        if is_vacuous(inputs, self.reference.expected):
-            reason = f"vacuous: the expected outputs are the same for all {total} frames, so a dead design"
-            return Check("outputs", "failed", evidence, f"{reason} would pass too. Give inputs that make them vary.")
-        return Check("outputs", "passed", evidence, str(comparison))
+        found = sharpness(self.reference, comparison)
+        # The rules hold samples of whole frames, which a run need not keep.
+        comparison.rules = None
+        if found.vacuous:
+            return Check("outputs", "failed", evidence, f"vacuous: {found.vacuous}")
+        if found.smallest_error:
+            self.record.metrics["smallest_error_caught"] = found.smallest_error
+        return Check("outputs", "passed", evidence, "; ".join([str(comparison), *found.remarks]))
 
     def _diagnosis(self, device: Device, comparison: Comparison, frame: int) -> str:
         if self.reference.is_golden and (found := device.first_wrong_layer(frame)):
-            comparison.first["wrong"] = found
+            comparison.first_failure = found
             frame = found[0]
         if self.explain is None:
             return str(comparison)

@@ -1,9 +1,7 @@
-"""Decides whether a frame that differs from golden equals it under one consistent choice of borderline values."""
+"""Evaluates frames with bounds, and lets each borderline value fall as the device's did, or as a search chooses."""
 
-import heapq
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 
 import numpy as np
 
@@ -12,236 +10,219 @@ from accelcheck.golden.bounds import Arithmetic, Bounded
 from accelcheck.golden.evaluation import chunks, fed
 from accelcheck.golden.quantizers import COMPARISONS, STEP_OPS, Staircase, staircase
 from accelcheck.golden.ranking import RANKING_OPS, settle
-from accelcheck.ir.comparison import Difference, Tolerance, beyond, first_difference
+from accelcheck.golden.roundings import Format, format_of, working_format
+from accelcheck.golden.search import Candidate, choose
+from accelcheck.golden.witnesses import witnesses
+from accelcheck.ir.comparison import Tolerance, beyond, first_difference, same
 from accelcheck.ir.graph import Graph, layer_name
 from accelcheck.ir.node import Node
-from accelcheck.ir.values import Array, Quantized, Value
+from accelcheck.ir.values import Array, Quantized, Value, is_float, real
 
-SEARCH_LIMIT = 512
-"""Evaluations for one frame. Past this, the frame is undecided."""
-_ROUND = 32
-_DECIDING = STEP_OPS | RANKING_OPS | frozenset(COMPARISONS)
+Arrays = Mapping[str, Array]
 
 
-@dataclass(frozen=True, order=True)
-class Choice:
-    """One borderline value, put on the other side of its step."""
+@dataclass(frozen=True)
+class Terms:
+    """What stays the same through a comparison."""
 
-    node: int
-    element: int
-    step: float
-    cost: float = field(compare=False)
-    """Low where the value is close to the step, beside its bound. Real errors are far below their bounds."""
+    graph: Graph
+    codes: Collection[str] = ()
+    """The tensors that are exchanged as their integers. A device that has any sums in integers."""
+    tolerance: Tolerance | None = None
+    rounded: Collection[str] = ()
+    """Feeds that the device may have read before it rounded them to their type."""
+    constants: dict[tuple[str, Arithmetic], Bounded] = field(default_factory=dict)
+    """Their bounds, once they have been worked out."""
 
 
-@dataclass
-class Candidate:
-    """One frame, evaluated under some choices."""
+@dataclass(frozen=True)
+class Starts:
+    """Inner tensors from which to go on, and how far a device's may be from them."""
 
-    frame: int
-    choices: tuple[Choice, ...] = ()
-    difference: Difference | None = None
-    tensor: str = ""
-    """Where the difference is."""
-    misses: int = 0
-    """How many observed elements are out of bounds."""
-    moved: bool = False
-    """Whether a borderline value followed the device's own."""
-    open: list[Choice] = field(default_factory=list)
-    complete: bool = True
-    """False where `open` leaves some choices out."""
+    centres: Arrays
+    radii: Arrays
+    adds_to_tolerance: bool
 
 
 class BoundedEvaluator:
-    """Evaluates frames with error bounds, against tensors that a device gave."""
+    """Holds tensors that a device gave to their bounds, but for the elements in `unjudged`."""
 
     def __init__(
-        self,
-        graph: Graph,
-        feeds: Mapping[str, Array],
-        observed: Mapping[str, Array],
-        codes: Collection[str],
-        tolerance: Tolerance | None,
+        self, terms: Terms, feeds: Arrays, observed: Arrays, unjudged: Arrays, starts: Starts | None = None
     ) -> None:
-        self.graph, self.feeds, self.observed, self.codes, self.tolerance = graph, feeds, observed, codes, tolerance
-        self.nodes = graph.between(feeds, list(observed))
-        floats = [tensor.dtype for tensor in graph.tensors.values() if tensor.dtype.kind == "f"]
-        coarsest = min(floats, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float32))
-        self.rules = Arithmetic(coarsest, integer_sums=bool(codes))
-        self.constants = {
-            name: self.rules.given(graph.constants[name])
-            for name in {name for node in self.nodes for name in node.inputs} | set(observed)
-            if name in graph.constants
-        }
-        self.witnesses = dict(filter(None, map(self._witness, observed)))
+        self.terms, self.graph, self.feeds, self.observed = terms, terms.graph, feeds, observed
+        self.unjudged, self.starts = unjudged, starts
+        self.nodes = self.graph.between([*feeds, *(starts.centres if starts else ())], list(observed))
+        self.witnesses = witnesses(self.graph, set(self.nodes), observed, terms.codes)
+        self.integer_sums = bool(terms.codes) and not starts
 
-    def _witness(self, name: str) -> tuple[str, Array] | None:
-        """The quantizer output that an observed tensor shows element by element, and the device's values for it."""
-        values = self.observed[name].astype(np.float64)
-        tensor = self.graph.tensors[name]
-        if name in self.codes and tensor.quantized:
-            values = values.reshape(-1, *tensor.shape[self.graph.rowwise :]) * tensor.quantized.scale
-        while (node := self.graph.producers.get(name)) and node in self.nodes:
-            source, made = self.graph.tensors.get(node.inputs[0]), self.graph.tensors[name]
-            truncates = node.op == "Cast" and source and source.dtype.kind == "f" and made.dtype.kind in "iu"
-            if node.op in _DECIDING or truncates:
-                return name, values
-            if source is None or len(self.graph.consumers(source.name)) > 1:
-                break
-            values = values.reshape(-1, *made.shape[self.graph.rowwise :])
-            if node.op == "Transpose" and self.graph.rowwise:
-                values = values.transpose(np.argsort(node.attributes["perm"]))
-            elif node.op == "DequantizeLinear" and made.quantized:
-                values = np.rint(values / made.quantized.scale) + made.quantized.zero_point
-            elif node.op not in ("View", "Clip", "Relu", "Cast"):
-                break
-            name = source.name
-        return None
+    def layer(self, name: str) -> str:
+        """The layer that makes an observed tensor from the observed ones before it."""
+        return layer_name(self.graph.between({*self.feeds, *self.observed} - {name}, [name])) or name
 
     def run(self, candidates: Sequence[Candidate]) -> None:
         with np.errstate(all="ignore"):
             for chunk in chunks(self.graph, len(candidates), keeps_all=True):
                 self._run(candidates[chunk])
 
+    def _rules(self, kind: Format) -> Arithmetic:
+        return Arithmetic(kind, self.integer_sums)
+
+    def _constant(self, name: str, rules: Arithmetic) -> Bounded:
+        if (name, rules) not in self.terms.constants:
+            self.terms.constants[name, rules] = rules.given(self.graph.constants[name])
+        return self.terms.constants[name, rules]
+
+    def _first_values(self, frames: list[int]) -> dict[str, Bounded]:
+        graph, values = self.graph, {}
+        for name, array in self.feeds.items():
+            kind = format_of(graph, name)
+            values[name] = x = self._rules(kind).given(fed(graph, name, array[frames], name in self.terms.codes))
+            if name in self.terms.rounded and not graph.tensors[name].is_integer:
+                values[name] = Bounded(x.value, kind.ulp * np.nan_to_num(np.abs(x.centre), posinf=0))
+        for name, array in self.starts.centres.items() if self.starts else ():
+            assert self.starts is not None
+            value = fed(graph, name, array[frames], False)
+            centre, radius = (each[frames].reshape(value.shape) for each in (array, self.starts.radii[name]))
+            values[name] = Bounded(value if isinstance(value, Quantized) else centre, radius)
+        return values
+
     def _run(self, candidates: Sequence[Candidate]) -> None:
-        frames = [candidate.frame for candidate in candidates]
-        values = self.constants | {
-            name: self.rules.given(fed(self.graph, name, array[frames], name in self.codes))
-            for name, array in self.feeds.items()
-        }
+        values = self._first_values([candidate.frame for candidate in candidates])
+
+        def bounded(name: str, rules: Arithmetic) -> Bounded:
+            return values[name] if name in values else self._constant(name, rules)
+
         for index, node in enumerate(self.nodes):
-            inputs = [values.get(name) for name in node.inputs]
+            rules = self._rules(working_format(self.graph, node))
+            inputs = [bounded(name, rules) if name else None for name in node.inputs]
             exact: list[Value | None] = [
-                (x.value if isinstance(x.value, Quantized) else x.centre) if x else None for x in inputs
+                x and (x.value if isinstance(x.value, Quantized) else x.centre) for x in inputs
             ]
             if (stairs := staircase(node, exact)) is not None:
-                x = inputs[0]
-                assert x is not None
-                if node.op in COMPARISONS and (other := inputs[1]):
-                    x = Bounded(x.value, x.radius + other.radius, np.logical_and(x.exact, other.exact))
-                values[node.outputs[0]] = self.rules.given(self._quantize(index, node, stairs, x, candidates))
+                values[node.outputs[0]] = self._quantize(index, node, rules, stairs, inputs, candidates)
                 continue
-            outputs = operators.apply(node, exact)
-            values.update(zip(node.outputs, self.rules.bounded(node, inputs, outputs), strict=True))
-            if node.op in RANKING_OPS and node.outputs[-1] in self.witnesses:
+            results = rules.bounded(node, inputs, operators.apply(node, exact))
+            values.update(zip(node.outputs, (_finite(y, rules.kind, candidates) for y in results), strict=True))
+            if node.op in RANKING_OPS:
                 values[node.outputs[-1]] = self._rank(node, values, candidates)
         for name in self.graph.tensors:
             if name in self.observed:
-                self._compare(name, values[name], candidates)
+                self._compare(name, bounded(name, self._rules(format_of(self.graph, name))), candidates)
 
     def _rank(self, node: Node, values: Mapping[str, Bounded], candidates: Sequence[Candidate]) -> Bounded:
         x, golden = values[node.inputs[0]], values[node.outputs[-1]].centre
+        if node.outputs[-1] not in self.witnesses:
+            if node.op != "TopK" or len(node.outputs) == 2:
+                _leave_open(candidates, x.as_written.radius > 0)
+            return values[node.outputs[-1]]
         source = self.graph.producers.get(node.inputs[0])
         while source and source.op in ("View", "Transpose", "Relu", "MaxPool", "GlobalMaxPool"):
             source = self.graph.producers.get(source.inputs[0])
         # Equal integers come out equal, whatever their scale, unless they were summed as floats.
-        from_codes = bool(source and source.op in (*STEP_OPS, "DequantizeLinear"))
+        from_codes = bool(source and source.op in (*STEP_OPS, "DequantizeLinear")) and not self.starts
         claimed = self.witnesses[node.outputs[-1]][[candidate.frame for candidate in candidates]]
-        chosen = settle(node, x.centre, x.as_written.radius, self.rules.integer_sums or from_codes, golden, claimed)
-        _note_moves(candidates, chosen != golden)
-        return self.rules.given(chosen)
-
-    def layer(self, name: str) -> str:
-        """The layer that makes an observed tensor from the observed ones before it."""
-        return layer_name(self.graph.between({*self.feeds, *self.observed} - {name}, [name])) or name
+        chosen = settle(node, x.centre, x.as_written.radius, self.integer_sums or from_codes, golden, claimed)
+        _note_moves(candidates, {"to another place": chosen != golden})
+        return Bounded(chosen, np.zeros(chosen.shape), True)
 
     def _quantize(
-        self, index: int, node: Node, stairs: Staircase, x: Bounded, candidates: Sequence[Candidate]
-    ) -> Value:
-        position, radius = self.rules.position(stairs, x)
+        self,
+        index: int,
+        node: Node,
+        rules: Arithmetic,
+        stairs: Staircase,
+        inputs: Sequence[Bounded | None],
+        candidates: Sequence[Candidate],
+    ) -> Bounded:
+        x, other = (*inputs, None)[:2]
+        assert x is not None
+        if node.op in COMPARISONS and other:
+            x = Bounded(x.value, x.radius + other.radius, np.logical_and(x.exact, other.exact))
+        position, radius = rules.position(stairs, x, other if other and node.inputs[1] in self.graph.tensors else None)
         steps, low, high = (np.array(stairs.step(position + side * radius), np.float64) for side in (0, -1, 1))
-        if (witness := self.witnesses.get(node.outputs[0])) is not None:
+        chosen, is_open = steps, bool(np.any(low < high))
+        if is_open and (witness := self.witnesses.get(node.outputs[0])) is not None:
             claimed = stairs.unwrap(witness[[candidate.frame for candidate in candidates]].reshape(steps.shape))
-            # A bipolar quantizer has no step at zero, so between its ends only a real step may be taken.
-            allowed = (claimed == low) | (claimed == high) | ((low < claimed) & (claimed < high) & (high - low > 2))
-            allowed |= claimed == steps
+            allowed = (low <= claimed) & (claimed <= high) & (claimed % 1 == 0)
+            if _is_bipolar(stairs, position):
+                allowed &= claimed != 0
             chosen = np.where(allowed, claimed, steps)
-            _note_moves(candidates, chosen != steps)
-            return stairs.wrap(chosen)
-        if np.any(low < high):
+        elif is_open and self.starts:
+            y = rules.given(stairs.wrap(steps))
+            ends = (np.abs(real(stairs.wrap(end)).astype(np.float64) - y.centre) for end in (low, high))
+            return Bounded(y.value, y.radius + np.fmax(*ends), y.exact & (low == high))
+        elif is_open:
             cost = 0.1 + sum(
                 (stairs.step(position - radius / share) == stairs.step(position + radius / share)) * weight
                 for share, weight in ((4, 8.0), (16, 2.0), (64, 0.5), (256, 0.2))
             )
-            rows = (np.ascontiguousarray(each).reshape(len(candidates), -1) for each in (steps, low, high, cost))
-            steps = np.stack([_choose(index, *each) for each in zip(candidates, *rows, strict=True)]).reshape(
-                steps.shape
-            )
-        return stairs.wrap(steps)
+            rows = (np.array(each, order="C").reshape(len(candidates), -1) for each in (steps, low, high, cost))
+            chosen = np.stack([choose(index, *each) for each in zip(candidates, *rows, strict=True)])
+            chosen = chosen.reshape(steps.shape)
+        if is_open and np.any(moved := np.nan_to_num(chosen - steps)):
+            outward = moved * position
+            ways = {"up": moved > 0, "down": moved < 0, "away from zero": outward > 0, "toward zero": outward < 0}
+            _note_moves(candidates, ways)
+        return rules.given(stairs.wrap(chosen))
+
+    def _allowed(self, name: str, golden: Bounded, as_codes: bool) -> Array:
+        if as_codes and isinstance(golden.value, Quantized):
+            return np.floor(golden.radius / np.abs(golden.value.scale)) if self.starts else np.zeros(())
+        if not is_float(self.graph.tensors[name].dtype) or not self.terms.tolerance:
+            return golden.allowed
+        allowed = self.terms.tolerance.around(golden.centre)
+        return allowed + golden.radius if self.starts and self.starts.adds_to_tolerance else allowed
 
     def _compare(self, name: str, golden: Bounded, candidates: Sequence[Candidate]) -> None:
-        got = self.observed[name][[candidate.frame for candidate in candidates]]
-        as_codes = name in self.codes and isinstance(golden.value, Quantized)
+        frames, tensor = [candidate.frame for candidate in candidates], self.graph.tensors[name]
+        got = self.observed[name][frames]
+        as_codes = name in self.terms.codes and isinstance(golden.value, Quantized)
         expected = golden.value.codes if as_codes and isinstance(golden.value, Quantized) else golden.centre
-        allowed: Array = np.zeros(())
-        if not as_codes and self.graph.tensors[name].dtype.kind == "f":
-            allowed = self.tolerance.around(expected) if self.tolerance else golden.allowed
         expected, allowed = (
             np.broadcast_to(np.broadcast_to(each, expected.shape).reshape(-1, *got.shape[1:]), got.shape)
-            for each in (expected, allowed)
+            for each in (expected, self._allowed(name, golden, as_codes))
         )
-        label, quantized = self.graph.label(name), self.graph.tensors[name].quantized
-        step = quantized.scale if quantized and not as_codes else None
+        if is_float(tensor.dtype) and not as_codes and not np.isfinite(got).all():
+            # What is too large for its type is infinite there.
+            farthest = (expected + np.copysign(allowed, expected)).astype(tensor.dtype)
+            expected = np.where(same(got, farthest), got, expected)
+        if name in self.unjudged:
+            expected = np.where(self.unjudged[name][frames].reshape(got.shape), got, expected)
+        step = tensor.quantized.scale if tensor.quantized and not as_codes else None
         misses = beyond(got, expected, allowed).reshape(len(got), -1).sum(1)
         for row in np.flatnonzero(misses).tolist():
             candidates[row].misses += int(misses[row])
             if candidates[row].difference is None:
                 candidates[row].difference = first_difference(
-                    label, got[row], expected[row], allowed[row], step, as_codes
+                    self.graph.label(name), got[row], expected[row], allowed[row], step, as_codes
                 )
                 candidates[row].tensor = name
 
-    def search(self, first: Candidate) -> bool | None:
-        """True if some choice explains the frame, False if none can, and None if the limit came first."""
-        order, spent, complete = count(), 0, True
-        waiting: list[tuple[float, int, tuple[Choice, ...]]] = []
-        candidates = [first]
-        helpful: list[Choice] = []
-        while candidates:
-            if any(candidate.difference is None for candidate in candidates):
-                return True
-            # Flips that each mend other elements are tried together at once; the ordered search would take too long.
-            if found := [
-                each.choices[0] for each in candidates if len(each.choices) == 1 and each.misses < first.misses
-            ]:
-                helpful += found
-                self.run([together := Candidate(first.frame, tuple(sorted(helpful)))])
-                if together.difference is None:
-                    return True
-            for candidate in candidates:
-                complete &= candidate.complete
-                base = sum(choice.cost for choice in candidate.choices)
-                for choice in candidate.open:
-                    heapq.heappush(waiting, (base + choice.cost, next(order), (*candidate.choices, choice)))
-            if waiting and spent >= SEARCH_LIMIT:
-                return None
-            candidates = [Candidate(first.frame, heapq.heappop(waiting)[2]) for _ in range(min(len(waiting), _ROUND))]
-            spent += len(candidates)
-            self.run(candidates)
-        return False if complete else None
+
+def _is_bipolar(stairs: Staircase, position: Array) -> bool:
+    """Whether it has no step at zero."""
+    below, above = (np.asarray(stairs.step(np.full_like(position, x)), np.float64) for x in (-1e-30, 0))
+    return bool(np.all((below == -1) & (above == 1)))
 
 
-def _note_moves(candidates: Sequence[Candidate], moved: Array) -> None:
-    for candidate, any_moved in zip(candidates, moved.reshape(len(candidates), -1).max(1).tolist(), strict=True):
-        candidate.moved |= any_moved
+def _finite(y: Bounded, kind: Format, candidates: Sequence[Candidate]) -> Bounded:
+    """Bounds cannot follow an overflow or a division by nearly zero. Samples can, so such a frame is left to them."""
+    if isinstance(y.value, Quantized) or not is_float(y.centre.dtype):
+        return y
+    if np.all(fits := np.abs(y.centre) + y.radius <= kind.largest):
+        return y
+    _leave_open(candidates, ~fits)
+    return Bounded(y.value, np.where(np.isfinite(y.centre) & np.isfinite(y.radius), y.radius, 0), y.exact)
 
 
-def _choose(index: int, candidate: Candidate, steps: Array, low: Array, high: Array, cost: Array) -> Array:
-    """Apply a candidate's choices at one quantizer, and note those still open. Taken in order, each set arises once."""
-    last = (candidate.choices[-1].node, candidate.choices[-1].element) if candidate.choices else (-1, -1)
-    if index >= last[0]:
-        elements = np.flatnonzero(low < high)
-        elements = elements[elements > last[1]] if index == last[0] else elements
-        candidate.complete &= len(elements) <= SEARCH_LIMIT and not np.any(high[elements] - low[elements] > 2)
-        for element in elements[np.argsort(cost[elements], kind="stable")[:SEARCH_LIMIT]].tolist():
-            here = steps[element]
-            others = {low[element], high[element]} if high[element] - low[element] <= 2 else {here - 1, here + 1}
-            candidate.open += [
-                Choice(index, element, float(step), float(cost[element]))
-                for step in sorted(others - {here})
-                if low[element] <= step <= high[element]
-            ]
-    for choice in candidate.choices:
-        if choice.node == index and low[choice.element] <= choice.step <= high[choice.element]:
-            steps[choice.element] = choice.step
-    return steps
+def _leave_open(candidates: Sequence[Candidate], where: Array) -> None:
+    for candidate, is_open in zip(candidates, where.reshape(len(candidates), -1).any(1).tolist(), strict=True):
+        candidate.complete &= not is_open
+
+
+def _note_moves(candidates: Sequence[Candidate], ways: Mapping[str, Array]) -> None:
+    for way, moved in ways.items():
+        for candidate, count in zip(candidates, moved.reshape(len(candidates), -1).sum(1).tolist(), strict=True):
+            if count:
+                candidate.moves[way] += count

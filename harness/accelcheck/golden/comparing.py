@@ -1,14 +1,15 @@
-"""Compares what a device gave with the golden model, frame by frame."""
+"""Compares what a device gave with the golden model: frame by frame, then the frames together, then layer by layer."""
 
-import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from accelcheck.golden.borderline import BoundedEvaluator, Candidate
+from accelcheck.golden.borderline import Arrays, Terms
 from accelcheck.golden.evaluation import evaluate
-from accelcheck.ir.comparison import Agreement, Comparison, Tolerance, distance, unequal_frames
+from accelcheck.golden.tapped import by_layers, usable
+from accelcheck.golden.yardstick import Verdict, Yardstick, rows_of
+from accelcheck.ir.comparison import Comparison, Tolerance, atol_needed, distance, unequal_frames
 from accelcheck.ir.frames import Integers, frame_count
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array
@@ -16,12 +17,14 @@ from accelcheck.ir.values import Array
 Taps = Callable[[Array], Mapping[str, Array]]
 """Given frame numbers, the device's inner tensors for those frames: as integers if the outputs are, else as values."""
 
-# Once the check has failed, further searching only refines a count: later frames are counted like the earlier ones.
-_SEARCHES_AFTER_FAILURE = 3
-# Two builds with one fault may still round otherwise, by this share of the fault's size.
-_SAME_FAULT = 0.01
 _BATCH_ELEMENTS = 1 << 23
-_AGREEMENTS: dict[bool | None, Agreement] = {True: "borderline", False: "wrong", None: "undecided"}
+# A wrong frame takes every sample, and further ones only refine a count.
+_SAMPLED_ELEMENTS_AFTER_FAILURE = 1 << 22
+_MOST_FRAMES_FOR_DRIFT = 64
+_DRIFT_ELEMENTS = 1 << 26
+_FRAMES_FOR_LAYERS = 2
+# Two builds with one fault may still round otherwise, by this share of the fault's size. Under the spread, by more.
+_SAME_FAULT, _SAME_SAMPLED_FAULT = 0.01, 0.5
 
 
 def compare(
@@ -35,55 +38,8 @@ def compare(
     taps: Taps | None = None,
 ) -> Comparison:
     """`expected` is golden's answer to `feeds`, shaped like `observed`. Tensors in `codes` are integers."""
-    suspects = unequal_frames(observed, expected)
-    comparison = Comparison(frame_count(feeds))
-    searches_left = _SEARCHES_AFTER_FAILURE
-    batch = max(1, _BATCH_ELEMENTS // sum(math.prod(tensor.frame_shape) for tensor in graph.tensors.values()))
-    all_integers = all(array.dtype.kind != "f" for array in observed.values())
-
-    def evaluated(frames: Array, tapped: Mapping[str, Array]) -> tuple[BoundedEvaluator, list[Candidate]]:
-        evaluator = BoundedEvaluator(
-            graph,
-            {name: array[frames] for name, array in feeds.items()},
-            {**tapped, **{name: array[frames] for name, array in observed.items()}},
-            {*codes, *tapped} if codes else (),
-            tolerance,
-        )
-        evaluator.run(candidates := [Candidate(row) for row in range(len(frames))])
-        return evaluator, candidates
-
-    for start in range(0, len(suspects), batch):
-        frames = suspects[start : start + batch]
-        evaluator, candidates = evaluated(frames, {})
-        for candidate in candidates:
-            if candidate.difference is None:
-                agreement: Agreement = "borderline" if candidate.moved or all_integers else "close"
-                comparison.add(int(frames[candidate.frame]), agreement, None)
-        candidates = [candidate for candidate in candidates if candidate.difference]
-        differing = frames[[candidate.frame for candidate in candidates]]
-        tapped = (
-            _usable(graph, taps(differing), len(differing)) if taps and candidates and not comparison.failed else {}
-        )
-        inner_evaluator, inner_candidates = evaluated(differing, tapped) if tapped else (evaluator, candidates)
-        for frame, candidate, inner in zip(differing.tolist(), candidates, inner_candidates, strict=True):
-            explained: bool | None = inner.difference is None
-            if not explained and (searches_left or not comparison.failed):
-                searches_left -= comparison.failed
-                # Hardware's taps are the wires themselves. Software's come from another build, and may round otherwise.
-                explained = inner_evaluator.search(inner) if codes else evaluator.search(candidate)
-            elif not explained and candidate.open and not comparison.counts["wrong"]:
-                explained = None
-            difference = candidate.difference
-            if tapped and difference and inner.difference and not explained:
-                name = candidate.tensor
-                # A fault that a build with taps does not have, as in a fusion that they prevent, has no layer.
-                if name not in tapped or _same_fault(
-                    tapped[name][inner.frame], observed[name][frame], expected[name][frame]
-                ):
-                    layer = inner_evaluator.layer(inner.tensor)
-                    difference = replace(inner.difference, largest=difference.largest, layer=layer)
-            comparison.add(frame, _AGREEMENTS[explained], difference)
-    return comparison
+    expected = {name: expected[name] for name in observed}
+    return _Comparing(Yardstick(Terms(graph, codes, tolerance), feeds, expected), observed, taps).comparison()
 
 
 def compare_integers(graph: Graph, integers: Integers) -> Comparison:
@@ -93,13 +49,124 @@ def compare_integers(graph: Graph, integers: Integers) -> Comparison:
     return compare(graph, integers.fed, golden, integers.observed, codes=codes, taps=integers.taps)
 
 
-def _same_fault(tapped: Array, real: Array, expected: Array) -> bool:
-    """Whether the build with taps gave a frame much nearer to the real build's than to the right one."""
-    fault = distance(real, expected).max()
-    return bool(distance(tapped.reshape(real.shape), real).max() <= _SAME_FAULT * np.nan_to_num(fault, nan=0, posinf=0))
+def _frames(verdicts: Sequence[Verdict]) -> Array:
+    return np.array([each.frame for each in verdicts], np.intp)
 
 
-def _usable(graph: Graph, tapped: Mapping[str, Array], count: int) -> dict[str, Array]:
-    """A tap of the wrong size cannot be compared element by element."""
-    sizes = {name: count * math.prod(graph.tensors[name].frame_shape) for name in tapped}
-    return {name: array for name, array in tapped.items() if array.size == sizes[name] and len(array) == count}
+def _updated(verdicts: Sequence[Verdict], later: Sequence[Verdict]) -> list[Verdict]:
+    return list({each.frame: each for each in (*verdicts, *later)}.values())
+
+
+class _Comparing:
+    def __init__(self, yardstick: Yardstick, observed: Arrays, taps: Taps | None) -> None:
+        self.yardstick, self.observed, self.taps = yardstick, observed, taps
+        self.result = Comparison(frame_count(yardstick.feeds))
+        self.sampled: list[int] = []
+        """The first frames that passed by the spread."""
+        self.left_after_failure = _SAMPLED_ELEMENTS_AFTER_FAILURE
+
+    def comparison(self) -> Comparison:
+        yardstick, result = self.yardstick, self.result
+        suspects = unequal_frames(self.observed, yardstick.expected)
+        batch = max(1, _BATCH_ELEMENTS // yardstick.elements)
+        for start in range(0, len(suspects), batch):
+            self._add(self._judged(suspects[start : start + batch]))
+        if self.sampled and not result.failed:
+            rows = np.array(self.sampled)
+            if drift := yardstick.drift(rows, rows_of(self.observed, rows)):
+                result.drift = f"no frame is out of bounds, but together they are wrong in {drift}."
+            if self.taps and not yardstick.terms.codes and yardstick.may_hide_a_layer and not yardstick.terms.tolerance:
+                self._judge_layers(rows[:_FRAMES_FOR_LAYERS])
+        result.rules = yardstick.rules(is_spread=bool(result.counts["spread"]))
+        return result
+
+    def _add(self, verdicts: Sequence[Verdict]) -> None:
+        yardstick, result = self.yardstick, self.result
+        most = min(_MOST_FRAMES_FOR_DRIFT, max(8, _DRIFT_ELEMENTS // yardstick.elements))
+        for each in verdicts:
+            if each.agreement != "borderline":
+                result.errors[each.frame] = atol_needed(self.observed, yardstick.expected, each.frame)
+            if each.is_open:
+                result.stopped_early = True
+                continue
+            result.add(each.frame, each.agreement, each.difference)
+            result.moves += each.moves
+            result.unjudged += each.unjudged
+            if each.is_sampled and not each.difference and len(self.sampled) < most:
+                self.sampled.append(each.frame)
+            elif each.is_sampled:
+                del yardstick.spread.frames[each.frame]
+
+    def _tapped(self, rows: Array) -> dict[str, Array]:
+        return usable(self.yardstick.graph, self.taps(rows), len(rows)) if self.taps and len(rows) else {}
+
+    def _judged(self, rows: Array) -> list[Verdict]:
+        yardstick, has_failed = self.yardstick, self.result.failed
+        # Hardware's taps are the wires themselves. Software's come from another build, and may round otherwise.
+        has_wires = bool(yardstick.terms.codes and self.taps) and not has_failed
+        verdicts = yardstick.by_bounds(rows, rows_of(self.observed, rows), searches=not has_wires)
+        if has_wires:
+            rows = _frames([each for each in verdicts if each.agreement == "wrong"])
+            verdicts = _updated(
+                verdicts, yardstick.by_bounds(rows, rows_of(self.observed, rows), True, self._tapped(rows))
+            )
+        verdicts = _updated(verdicts, self._by_spread([each for each in verdicts if each.is_open]))
+        if yardstick.terms.codes or has_failed:
+            return verdicts
+        return _updated(verdicts, self._second_opinion([each for each in verdicts if each.difference]))
+
+    def _by_spread(self, verdicts: Sequence[Verdict]) -> list[Verdict]:
+        if self.result.failed:
+            verdicts = verdicts[: max(0, self.left_after_failure // self.yardstick.elements)]
+            self.left_after_failure -= len(verdicts) * self.yardstick.elements
+        rows = _frames(verdicts)
+        return self.yardstick.by_spread(rows, rows_of(self.observed, rows))
+
+    def _second_opinion(self, wrong: Sequence[Verdict]) -> list[Verdict]:
+        """A build with taps may show the roundings that explain a frame, or the layer that is to blame."""
+        yardstick = self.yardstick
+        wrong = wrong if yardstick.is_shallow else wrong[:1]
+        if not (tapped := self._tapped(rows := _frames(wrong))):
+            return []
+        if yardstick.is_shallow:
+            inner = yardstick.by_bounds(rows, rows_of(self.observed, rows), False, tapped)
+        else:
+            inner = by_layers(yardstick, rows, tapped)
+        verdicts = []
+        for index, (verdict, found) in enumerate(zip(wrong, inner, strict=False)):
+            if found.difference is None:
+                verdicts.append(replace(found, agreement="borderline"))
+            # A fault that a build with taps does not have, as in a fusion that they prevent, has no layer.
+            elif verdict.tensor not in tapped or self._is_same_fault(verdict, tapped[verdict.tensor][index]):
+                assert verdict.difference is not None
+                verdicts.append(
+                    replace(verdict, difference=replace(found.difference, largest=verdict.difference.largest))
+                )
+        return verdicts
+
+    def _is_same_fault(self, verdict: Verdict, tapped: Array) -> bool:
+        """Whether the build with taps gave a frame much nearer to the real build's than to the right one."""
+        real, right = (each[verdict.tensor][verdict.frame] for each in (self.observed, self.yardstick.expected))
+        fault = np.nan_to_num(distance(real, right).max(), nan=0, posinf=0)
+        share = _SAME_SAMPLED_FAULT if verdict.is_sampled else _SAME_FAULT
+        return bool(distance(tapped.reshape(real.shape), real).max() <= share * fault)
+
+    def _judge_layers(self, rows: Array) -> None:
+        """Within a wide spread, one layer can be several percent off. On its own inputs it cannot."""
+        yardstick, result, tapped = self.yardstick, self.result, self._tapped(rows)
+        if not tapped.keys() > self.observed.keys():
+            return
+        verdicts = by_layers(yardstick, rows, tapped)
+        wrong = next((each for each in verdicts if each.difference), None)
+        if wrong is None:
+            result.layers_judged = True
+            for each in verdicts:
+                result.moves += each.moves
+        # If only the build with taps has wrong outputs, the fault is its own.
+        elif result.drift or yardstick.accepts(rows, {name: tapped[name] for name in self.observed}):
+            assert wrong.difference is not None
+            start = (
+                result.drift or "the outputs are within the spread of rounding, but a build with taps shows a fault."
+            )
+            result.drift = f"{start} {wrong.difference.in_frame(wrong.frame)}"
+            result.errors.clear()

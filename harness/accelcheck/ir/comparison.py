@@ -11,9 +11,18 @@ from numpy.typing import NDArray
 from accelcheck.errors import BadInput
 from accelcheck.ir.frames import Frames, frame_count
 from accelcheck.ir.mistakes import likely_mistake
+from accelcheck.ir.vacuity import Rules, dead_devices, varies
+from accelcheck.ir.values import is_float
+from accelcheck.support.tables import counted
 
-Agreement = Literal["close", "borderline", "undecided", "wrong"]
-MOST_UNDECIDED = 0.01
+Agreement = Literal["close", "borderline", "spread", "wrong"]
+_PASSING: dict[Agreement, str] = {
+    "close": "within tolerance",
+    "borderline": "borderline",
+    "spread": "within the spread that borderline values cause",
+}
+# By chance, so many fall one way in one run of 30,000.
+_FEWEST_ONE_WAY = 16
 
 
 @dataclass(frozen=True)
@@ -47,23 +56,23 @@ class Difference:
         return f"{text} {self.mistake()}".rstrip()
 
 
-def _same(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
+def same(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.bool_]:
     return (got == expected) | ((got != got) & (expected != expected))
 
 
 def unequal_frames(observed: Mapping[str, NDArray[Any]], expected: Mapping[str, NDArray[Any]]) -> NDArray[np.intp]:
-    differs = [~_same(got, expected[name]).reshape(len(got), -1).all(1) for name, got in observed.items()]
+    differs = [~same(got, expected[name]).reshape(len(got), -1).all(1) for name, got in observed.items()]
     return np.flatnonzero(np.any(differs, axis=0))
 
 
 def distance(got: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore"):
-        return np.where(_same(got, expected), 0.0, np.abs(got.astype(np.float64) - expected.astype(np.float64)))
+        return np.where(same(got, expected), 0.0, np.abs(got.astype(np.float64) - expected.astype(np.float64)))
 
 
 def beyond(got: NDArray[Any], expected: NDArray[Any], allowed: NDArray[Any]) -> NDArray[np.bool_]:
     error = distance(got, expected)
-    return ~(_same(got, expected) | ((error <= allowed) & (allowed > 0) & np.isfinite(error)))
+    return ~(same(got, expected) | ((error <= allowed) & (allowed > 0) & np.isfinite(error)))
 
 
 def first_difference(
@@ -83,10 +92,10 @@ def first_difference(
         return None
     at = tuple(int(i) for i in np.argwhere(np.atleast_1d(wrong))[0])[: wrong.ndim]
     bound = float(np.broadcast_to(allowed, wrong.shape)[at])
-    largest = float(distance(got, expected).max()) if got.dtype.kind == expected.dtype.kind == "f" else np.nan
+    largest = float(distance(got, expected).max()) if is_float(got.dtype) and is_float(expected.dtype) else np.nan
 
     def mistake() -> str:
-        return likely_mistake(got, expected, wrong, are_steps or expected.dtype.kind != "f", step)
+        return likely_mistake(got, expected, wrong, are_steps or not is_float(expected.dtype), step)
 
     return Difference(tensor, at, got[at].item(), expected[at].item(), bound, largest, mistake=mistake)
 
@@ -96,43 +105,64 @@ class Comparison:
     frames: int
     counts: Counter[Agreement] = field(default_factory=Counter)
     """Frames that are not exact, by outcome."""
-    first: dict[Agreement, tuple[int, Difference]] = field(default_factory=dict)
-    largest_error: float = 0.0
+    first_failure: tuple[int, Difference] | None = None
+    """The number of the first wrong frame, and where it is wrong."""
+    errors: dict[int, float] = field(default_factory=dict)
+    """By frame, the atol that it would need."""
     shape_error: str = ""
+    drift: str = ""
+    """What is wrong with frames that each pass alone."""
+    stopped_early: bool = False
+    """Once it had failed, not all frames were judged."""
+    layers_judged: bool = False
+    """Whether each layer was found right on its own inputs too."""
+    unjudged: int = 0
+    """How many elements have no one right value."""
+    moves: Counter[str] = field(default_factory=Counter)
+    """How many borderline values the device rounded otherwise than golden, by direction."""
+    rules: Rules | None = field(default=None, repr=False, compare=False)
 
     def add(self, frame: int, outcome: Agreement, difference: Difference | None) -> None:
         self.counts[outcome] += 1
-        if difference and outcome in ("wrong", "undecided"):
-            self.first.setdefault(outcome, (frame, difference))
-            self.largest_error = float(np.maximum(self.largest_error, difference.largest))
+        if difference and outcome == "wrong":
+            self.errors[frame] = np.maximum(self.errors.get(frame, 0), difference.largest)
+            if self.first_failure is None or frame < self.first_failure[0]:
+                self.first_failure = frame, difference
 
     @property
     def failed(self) -> bool:
-        return bool(self.shape_error or self.counts["wrong"] or self.counts["undecided"] > MOST_UNDECIDED * self.frames)
-
-    @property
-    def first_failure(self) -> tuple[int, Difference] | None:
-        return (self.first.get("wrong") or self.first.get("undecided")) if self.failed else None
+        return bool(self.shape_error or self.drift or self.counts["wrong"])
 
     def __str__(self) -> str:
         if self.shape_error:
             return self.shape_error
-        if not self.first_failure:
-            words: dict[Agreement, str] = {
-                "close": "within tolerance",
-                "borderline": "borderline",
-                "undecided": "undecided",
-            }
-            others = [f", {self.counts[kind]} {word}" for kind, word in words.items() if self.counts[kind]]
-            return f"{self.frames - self.counts.total()} of {self.frames} frames exact{''.join(others)}"
-        frame, difference = self.first_failure
-        differing, undecided = self.counts["wrong"] + self.counts["undecided"], self.counts["undecided"]
-        text = f"{differing} of {self.frames} frames differ. {difference.in_frame(frame)}"
-        if undecided:
-            text += f" For {undecided}, the search over borderline values reached its limit (undecided)."
-        if np.isfinite(self.largest_error):
-            text += f" atol={self.largest_error * 1.01:.3g} would have passed."
-        return text
+        if self.first_failure:
+            frame, difference = self.first_failure
+            differing = f"{'At least ' if self.stopped_early else ''}{self.counts['wrong']} of {self.frames} frames"
+            return f"{differing} differ. {difference.in_frame(frame)}{self._suggestion()}"
+        if self.drift:
+            return f"{self.drift}{self._suggestion()}"
+        others = [f", {self.counts[kind]} {words}" for kind, words in _PASSING.items() if self.counts[kind]]
+        text = f"{self.frames - self.counts.total()} of {self.frames} frames exact{''.join(others)}"
+        if self.layers_judged:
+            text += "; each layer is right on its own inputs"
+        if self.unjudged:
+            text += f"; {counted(self.unjudged, 'element')} not judged, having no defined value"
+        return text + self._one_way()
+
+    def _one_way(self) -> str:
+        total = self.moves["up"] + self.moves["down"]
+        ways = [way for way, count in self.moves.items() if count == total >= _FEWEST_ONE_WAY]
+        return f"; all {total:,} borderline values that left golden's side went {ways[0]}" if ways else ""
+
+    def _suggestion(self) -> str:
+        largest = float(np.max([*self.errors.values()], initial=0))
+        if not 0 < largest < np.inf:
+            return ""
+        atol = float(f"{largest * 1.01:.3g}")
+        if self.rules and _hides_dead_device(self.rules.expected, Tolerance(atol)):
+            return f" The largest error is {atol:.3g}, and a tolerance that large would pass a dead device too."
+        return f" atol={atol:.3g} would have passed."
 
 
 def shape_mismatch(observed: Mapping[str, NDArray[Any]], expected: Mapping[str, NDArray[Any]]) -> Comparison | None:
@@ -157,18 +187,51 @@ class Tolerance:
             raise BadInput(f"atol and rtol must be finite and not negative, not {self.atol} and {self.rtol}")
 
     def around(self, expected: NDArray[Any]) -> NDArray[Any]:
-        return self.atol + self.rtol * np.abs(expected)
+        return self.atol + self.rtol * np.nan_to_num(np.abs(expected.astype(np.float64)), posinf=0)
+
+
+def _allowed(expected: NDArray[Any], tolerance: Tolerance | None) -> NDArray[Any]:
+    return tolerance.around(expected) if tolerance and is_float(expected.dtype) else np.zeros(())
+
+
+def plain_rules(expected: Frames, tolerance: Tolerance | None) -> Rules:
+    def accepts(rows: NDArray[np.intp], outputs: Frames) -> bool:
+        right = {name: array[rows] for name, array in expected.items()}
+        return not any(beyond(outputs[name], each, _allowed(each, tolerance)).any() for name, each in right.items())
+
+    return Rules(expected, accepts)
+
+
+def _hides_dead_device(expected: Frames, tolerance: Tolerance) -> bool:
+    """Whether any one output could be dead and pass, in all frames or in most of those that tell."""
+    rows = np.arange(frame_count(expected))
+    names = [name for name, array in expected.items() if varies(array)] or list(expected)
+    for name in names:
+        right = expected[name]
+        for _, device in dead_devices({name: right}, [name]):
+            got = device(rows)[name]
+            telling = len(unequal_frames({name: got}, {name: right}))
+            caught = beyond(got, right, _allowed(right, tolerance)).reshape(len(rows), -1).any(1).sum()
+            if 2 * caught < telling or not right.astype(np.float64).any():
+                return True
+    return False
 
 
 def compare_arrays(observed: Frames, expected: Frames, tolerance: Tolerance | None = None) -> Comparison:
     """Compare where no graph can bound the error: exactly, unless a tolerance is given for floats."""
     if mismatch := shape_mismatch(observed, expected):
         return mismatch
-    comparison = Comparison(frame_count(expected))
+    comparison = Comparison(frame_count(expected), rules=plain_rules(expected, tolerance))
     for frame in unequal_frames({name: observed[name] for name in expected}, expected).tolist():
-        difference = None
-        for name, array in expected.items():
-            allowed = tolerance.around(array[frame]) if tolerance and array.dtype.kind == "f" else np.zeros(())
-            difference = difference or first_difference(repr(name), observed[name][frame], array[frame], allowed)
+        pairs = {name: (observed[name][frame], array[frame]) for name, array in expected.items()}
+        found = (first_difference(repr(name), *pair, _allowed(pair[1], tolerance)) for name, pair in pairs.items())
+        difference = next(filter(None, found), None)
         comparison.add(frame, "wrong" if difference else "close", difference)
+        comparison.errors[frame] = atol_needed(observed, expected, frame)
     return comparison
+
+
+def atol_needed(observed: Frames, expected: Frames, frame: int) -> float:
+    """NaN where integers differ, since no tolerance would help."""
+    errors = [(distance(observed[name][frame], array[frame]), array.dtype) for name, array in expected.items()]
+    return float(np.max([error.max() if is_float(dtype) or not error.any() else np.nan for error, dtype in errors]))

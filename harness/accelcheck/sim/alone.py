@@ -141,7 +141,7 @@ class Alone:
                 frame, difference = comparison.first_failure
                 link = layer.outputs[0]
                 cycle = outcome.times(link)[: (frame + 1) * link.stream.beats].max(initial=0)
-                wrong = comparison.counts["wrong"] + comparison.counts["undecided"]
+                wrong = comparison.counts["wrong"]
                 text = f"Driven alone, {wrong} of a layer's {frames} frames differ. {difference.in_frame(frame)}"
                 yield self._blame(layer, "outputs", outcome, cycle, text)
             for link in layer.outputs:

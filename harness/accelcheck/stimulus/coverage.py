@@ -15,7 +15,6 @@ from accelcheck.stimulus.ranges import Box, Ranges
 
 MOST_ELEMENTS = 1 << 24
 """Of a long run, only the leading frames that hold this many are counted."""
-LEAST_FOR_VACUOUS = 8
 
 
 class _Steps:
@@ -89,15 +88,3 @@ class Coverage:
             "thresholds": steps,
             "accumulators": sums,
         }
-
-
-def is_vacuous(inputs: Frames, expected: Frames) -> bool:
-    """Whether many different input frames all have the same right answer, which a dead design could give too."""
-    if any(np.any((frames != frames[:1]) & (frames == frames)) for frames in expected.values()):
-        return False
-    distinct = set()
-    for frame in zip(*inputs.values(), strict=True):
-        distinct.add(b"".join(np.asarray(each).tobytes() for each in frame))
-        if len(distinct) >= LEAST_FOR_VACUOUS:
-            return True
-    return False

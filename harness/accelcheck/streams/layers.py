@@ -44,11 +44,9 @@ class Layer:
             whole = {link.name: rows[link.name][:count] for link in links}
             feeds, observed = off_links(self.model, self.inputs, whole), off_links(self.model, [output], whole)
             comparison = compare_integers(self.model, Integers(feeds, observed))
-            if comparison.failed:
-                comparison.first = {
-                    kind: (frame, replace(difference, layer=self.name))
-                    for kind, (frame, difference) in comparison.first.items()
-                }
+            if comparison.first_failure:
+                frame, difference = comparison.first_failure
+                comparison.first_failure = frame, replace(difference, layer=self.name)
                 return comparison
         return None
 

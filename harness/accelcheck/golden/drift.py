@@ -1,0 +1,73 @@
+"""Errors that are each within their bounds, and together too large or too alike for rounding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from accelcheck.ir.values import Array
+
+# Errors below so many float32 roundings of the outputs' size are left to the bounds on single elements.
+NEGLIGIBLE = 1024 * float(np.finfo(np.float32).eps)
+_FRAME_MARGIN = 3
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Of one output in one frame, flattened."""
+
+    expected: Array
+    device: Array
+    samples: Array
+    """A row for each."""
+
+    @property
+    def tells(self) -> bool:
+        """Where no sample moved, a step that the device took otherwise has nothing to be held against."""
+        return bool(self.samples.any())
+
+    @property
+    def is_negligible(self) -> bool:
+        return bool(np.linalg.norm(self.device) <= NEGLIGIBLE * np.linalg.norm(self.expected))
+
+    @property
+    def is_too_large(self) -> bool:
+        """Its largest element is left out, which may be one step that no sample took."""
+        if not self.tells or self.is_negligible:
+            return False
+        rest = np.linalg.norm(self.device) - np.abs(self.device).max()
+        return bool(rest > _FRAME_MARGIN * np.linalg.norm(self.samples, axis=1).max())
+
+
+def _excess(figures: Array) -> float:
+    """The device's figure, which is the first, as a multiple of the most that the samples' figures allow."""
+    device, samples = abs(figures[0]), np.abs(figures[1:])
+    # A sum over many independent elements hardly varies between samples. One over few varies much.
+    allowed = 1.25 * samples.max() + 3 * np.ptp(samples)
+    return float(device / allowed) if allowed else 0.0
+
+
+def drift(frames: Sequence[Errors]) -> str:
+    """How the errors of these frames differ from rounding. Empty if they do not."""
+    frames = [each for each in frames if each.tells]
+    if all(each.is_negligible for each in frames):
+        return ""
+    count = min(len(each.samples) for each in frames)
+    sizes, offsets, gains, slopes = [], [], [], []
+    for frame in frames:
+        errors = np.vstack([frame.device, frame.samples[:count]])
+        # The device counts as one more sample, so that no frame outweighs the rest.
+        weight = 1 / (np.linalg.norm(errors) or 1)
+        norm = np.linalg.norm(frame.expected) or 1
+        sizes.append(weight * np.linalg.norm(errors, axis=1))
+        offsets = [sum(offsets, weight * errors)]
+        gains.append(weight * (errors @ frame.expected) / norm)
+        slopes.append(weight * norm)
+    if _excess(gain := np.sum(gains, 0)) > 1:
+        share = gain[0] / sum(slopes)
+        return f"its values are {100 * abs(share):.2g}% too {'large' if share > 0 else 'small'} on average"
+    if _excess(size := np.sum(sizes, 0)) > 1:
+        return f"its errors are {size[0] / size[1:].mean():.2g} times as large as those of rounding"
+    if _excess(offset := np.linalg.norm(offsets[0], axis=1)) > 1:
+        return f"its errors repeat from frame to frame, {offset[0] / offset[1:].mean():.2g} times as much as rounding's"
+    return ""

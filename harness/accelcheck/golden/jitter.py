@@ -1,0 +1,197 @@
+"""Evaluates one node as some correct implementation might: with errors of the size that its roundings can have."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from accelcheck.golden import operators, roundings
+from accelcheck.golden.bounds import is_power_of_two
+from accelcheck.golden.quantizers import staircase
+from accelcheck.golden.roundings import FLOAT32, PRODUCTS, Format
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import Array, Quantized, Value, along, is_float, is_whole, real
+
+_RECURRENT = {"RNN", "GRU", "LSTM"}
+# Others have only their first operand jittered. The rest may be sizes, exponents or limits, which are exact.
+_JITTERS_ALL = _RECURRENT | {"Einsum", "Attention", "GridSample", "RoiAlign", "DeformConv", "RotaryEmbedding"}
+_JITTERS_ALL |= {"ScatterElements", "ScatterND"}
+_EXACT_ON_WHOLE_NUMBERS = PRODUCTS | {"Add", "Sub", "Mul", "Cast", "ReduceSum", "CumSum", "Mod"}
+_NO_ARITHMETIC = {"Hardmax", "MaxUnpool"}
+# Past this share, a variance that is taken in one pass is no answer.
+_MOST_VARIANCE_ERROR = 0.02
+
+
+@cache
+def _table(size: int) -> Array:
+    return np.random.default_rng(0).random(size, np.float32) * 2 - 1
+
+
+@dataclass
+class Noise:
+    """Numbers from -1 to 1, for one node in one sample. The same arguments give the same numbers."""
+
+    sample: int
+    node: int
+    frame: int
+    draws: int = 0
+
+    def _key(self, *more: int) -> int:
+        self.draws += 1
+        return hash((self.sample, self.node, self.draws, *more)) >> 16 & 0xFFFF_FFFF
+
+    def shared(self, count: int = 1) -> Array:
+        """The same in every frame, as the rounding of a folded constant is."""
+        return np.resize(_table(1 << 16)[self._key() % (1 << 15) :][:count], count)
+
+    def like(self, x: Array) -> Array:
+        """In every second sample, equal values get equal numbers, as they round alike in a real device."""
+        if self.sample % 2:
+            bits = np.atleast_1d(x).astype(np.float32, copy=False).view(np.uint32) ^ np.uint32(self._key())
+            bits *= np.uint32(self._key() | 0x4000_0001)
+            return np.multiply(bits.view(np.int32), np.float32(2.0**-31), dtype=np.float32).reshape(x.shape)
+        table, noise = _table(max(1 << 16, 2 << x.size.bit_length())), np.empty_like(x, np.float32)
+        noise.ravel("K")[:] = table[self._key(self.frame) % (len(table) // 2) :][: x.size]
+        return noise
+
+    def scaled(self, x: Array, share: float) -> Array:
+        """`x`, with each element changed by up to that share of itself."""
+        change = self.like(x).astype(x.dtype, copy=False)
+        change *= share
+        change += 1
+        change *= x
+        return change
+
+
+def _rounding(kind: Format) -> float:
+    """The most that one rounding changes, as a share. Wide types have room for a margin of four."""
+    return kind.ulp * (0.6 if kind.is_narrow else 2)
+
+
+def _are_whole(arrays: Sequence[Array | None], kind: Format) -> bool:
+    """Masks and counts. The first few elements nearly always tell."""
+    floats = [x for x in arrays if x is not None and is_float(x.dtype)]
+    if not all(is_whole(x.flat[:16]) for x in floats):
+        return False
+    return all(is_whole(x) and np.abs(x).max(initial=0) * kind.ulp <= 1 for x in floats)
+
+
+def jittered(node: Node, inputs: Sequence[Value | None], kind: Format, noise: Noise) -> list[Value]:
+    if (stairs := staircase(node, inputs)) is not None:
+        assert inputs[0] is not None
+        x = real(inputs[0])
+        divides = stairs.divisor is not None and is_float(x.dtype) and not np.all(is_power_of_two(stairs.divisor))
+        return [stairs(noise.scaled(x, 2 * _rounding(kind)) if divides else x)]
+    may_be_exact = any(isinstance(x, Quantized) for x in inputs) or node.op == "DequantizeLinear"
+    if may_be_exact and isinstance((outputs := operators.apply(node, inputs))[0], Quantized):
+        return outputs
+    operands = [None if x is None else real(x) for x in inputs]
+    if roundings.only_selects(node) or node.op in _NO_ARITHMETIC:
+        return list(operators.apply_real(node, operands))
+    if node.op in _EXACT_ON_WHOLE_NUMBERS and _are_whole(operands, kind):
+        results = operators.apply_real(node, operands)
+        if _are_whole(results, kind):
+            return list(results)
+    if roundings.has_own_error(node):
+        return [_within_own_error(node, operands, kind, noise)]
+    return list(_summed(node, operands, kind, noise))
+
+
+def _within_own_error(node: Node, operands: Sequence[Array | None], kind: Format, noise: Noise) -> Array:
+    (y,) = operators.apply_real(node, operands)
+    if not is_float(y.dtype):
+        return y
+    y = y.astype(np.float32) if y.dtype.itemsize < 4 else y
+    error = roundings.own_error(node, kind, y, *operands)
+    if not np.isfinite(error.max(initial=0)):
+        error = np.nan_to_num(error, posinf=0)
+    change = noise.like(y)
+    # An approximation errs one way more than the other.
+    change += noise.shared()[0] / 4
+    if kind.is_narrow:
+        return y + change * (error / 2 + (y != 0) * np.float32(kind.tiny / 4))
+    return y + change * error
+
+
+def _terms(node: Node, operands: Sequence[Array | None]) -> int:
+    """About how many terms its sums have."""
+    x = operands[0]
+    assert x is not None
+    if node.op in PRODUCTS:
+        assert operands[1] is not None
+        return roundings.product_terms(node, x, operands[1])
+    if node.op in ("Resize", "Upsample", "GridSample", "Mod"):
+        return 4
+    if node.op.endswith("Normalization") or node.op.startswith(("Reduce", "Global")):
+        return math.prod(x.shape[2:] if x.ndim > 3 else x.shape[-1:])
+    return max(max(each.shape[1:] or each.shape, default=1) for each in operands if each is not None)
+
+
+def _summed(node: Node, operands: Sequence[Array | None], kind: Format, noise: Noise) -> list[Array]:
+    """Any operator that sums. Errors in its terms show the cancellation, and those in its result the running sum."""
+    rounding, moved = _rounding(kind), list(operands)
+    # A running sum of n terms is off by 0.35 sqrt(n) roundings of its terms' size, and by as many of its own.
+    share = rounding * (1 + 0.35 * math.sqrt(_terms(node, operands)))
+    for index, x in enumerate(operands if node.op in _JITTERS_ALL else operands[:1]):
+        if x is not None and is_float(x.dtype):
+            moved[index] = noise.scaled(x, share * (0.7 if node.op in PRODUCTS else 1))
+    if (x := moved[0]) is not None and is_float(x.dtype) and x.ndim:
+        moved[0] = x + _beyond_terms(node, x, kind, noise) if node.op in ("Resize", "Upsample") else x
+        if node.op in PRODUCTS and kind.is_narrow:
+            axis = -1 if node.op == "MatMul" else 1
+            moved[0] = x * (1 + 2 * rounding * along(noise.shared(x.shape[axis]), axis, x.ndim))
+    results = operators.apply_real(node, moved)
+    if (gain := _variance_error(node, operands[0], kind, noise)) is not None:
+        results = _with_gain(node, moved, results, gain)
+    for index, y in enumerate(results):
+        if is_float(y.dtype):
+            y = noise.scaled(y.astype(np.float32) if y.dtype.itemsize < 4 else y, share)
+            y *= 1 + rounding * noise.shared()[0].astype(y.dtype)
+            if node.op not in PRODUCTS:
+                # Gates and logarithms have errors that are small beside 1, and a narrow type flushes much.
+                y += noise.like(y) * (2 * share if node.op in _RECURRENT or "Log" in node.op else kind.tiny / 4)
+            elif kind.is_narrow:
+                y += noise.like(y) * np.float32(kind.tiny / 4)
+            results[index] = y
+    return results
+
+
+def _beyond_terms(node: Node, x: Array, kind: Format, noise: Noise) -> Array:
+    """A rounded coordinate lets in a little of a neighbour, whose weight should be zero."""
+    size = np.abs(x)
+    for axis in range(2 if x.ndim > 3 else 1, x.ndim):
+        size = np.maximum(size, np.maximum(np.roll(size, 1, axis), np.roll(size, -1, axis)))
+    return np.nan_to_num(size, posinf=0) * noise.like(x) * (min(kind.ulp, FLOAT32.ulp) * max(x.shape[1:], default=1))
+
+
+def _variance_error(node: Node, x: Array | None, kind: Format, noise: Noise) -> Array | None:
+    """ONNX's own definitions take a variance as the mean square less the squared mean, which cancels."""
+    assert x is not None
+    get, groups = node.attributes.get, x
+    match node.op:
+        case "LayerNormalization":
+            axes = tuple(range(get("axis", -1) % x.ndim, x.ndim))
+        case "InstanceNormalization":
+            axes = tuple(range(2, x.ndim))
+        case "MeanVarianceNormalization":
+            axes = tuple(get("axes", (0, 2, 3)))
+        case "GroupNormalization":
+            groups, axes = x.reshape(len(x), get("num_groups", 1), -1), (2,)
+        case _:
+            return None
+    mean, variance = groups.mean(axes, np.float64, keepdims=True), groups.var(axes, np.float64, keepdims=True)
+    ulp = min(kind.ulp, FLOAT32.ulp) if node.op in ("LayerNormalization", "GroupNormalization") else kind.ulp
+    share = ulp * (1 + math.sqrt(x.size / mean.size) / 2) * mean**2 / (variance + get("epsilon", 1e-5))
+    gain = noise.like(mean) * np.fmin(share, _MOST_VARIANCE_ERROR)
+    return np.broadcast_to(gain, groups.shape).reshape(x.shape) if groups is not x else gain
+
+
+def _with_gain(node: Node, operands: Sequence[Array | None], results: Sequence[Array], gain: Array) -> list[Array]:
+    """A normalisation's results, had its deviation been off by that share."""
+    y, *statistics = results
+    bias = operators.apply_real(node, [np.zeros_like(y), *operands[1:]])[0] if len(operands) > 2 else 0
+    if len(statistics) == 2:
+        statistics[1] = (statistics[1] * (1 + gain)).astype(statistics[1].dtype)
+    return [(y + (y - bias) * gain).astype(y.dtype), *statistics]

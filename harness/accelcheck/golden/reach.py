@@ -1,0 +1,87 @@
+"""Which part of a graph bounds can be carried through. Past a few layers they compound, and real errors do not."""
+
+from collections.abc import Collection, Sequence
+
+from accelcheck.golden import roundings
+from accelcheck.golden.quantizers import COMPARISONS, STEP_OPS
+from accelcheck.golden.ranking import RANKING_OPS
+from accelcheck.golden.roundings import PRODUCTS, REDUCTIONS
+from accelcheck.ir.graph import Graph
+from accelcheck.ir.node import Node
+from accelcheck.ir.values import is_float
+
+# A product loosens a bound about as much as four joins. Three in a row, with no step between them, are too many.
+_PRODUCT_JOINS, _MOST_JOINS = 4, 11
+_MOST_TAIL_JOINS = 2
+
+
+def _holds_floats(graph: Graph, names: Sequence[str]) -> bool:
+    return any(is_float(graph.tensors[name].dtype) for name in names if name in graph.tensors)
+
+
+def is_step(graph: Graph, node: Node) -> bool:
+    """Whether it turns floats into a few values, so that a small error makes no difference or a large one."""
+    if node.op in STEP_OPS or node.op in COMPARISONS:
+        return _holds_floats(graph, node.inputs) or node.op in STEP_OPS
+    if node.op != "Cast" or not _holds_floats(graph, node.inputs):
+        return False
+    result = graph.tensors[node.outputs[0]].dtype
+    return not is_float(result) or result.itemsize == 1
+
+
+def _joins(graph: Graph, node: Node) -> int:
+    """Whether the errors of several elements meet in each result."""
+    if roundings.only_selects(node) or not _holds_floats(graph, node.outputs):
+        return 0
+    return int(node.op in REDUCTIONS or node.op in ("Softmax", "LogSoftmax") or len(set(graph.varying(node))) > 1)
+
+
+def _has_rule(graph: Graph, node: Node) -> bool:
+    if node.op == "BatchNormalization" and graph.varying(node) != [node.inputs[0]]:
+        return False
+    if node.op in RANKING_OPS or is_step(graph, node) or roundings.only_selects(node):
+        return True
+    return roundings.has_own_error(node) and _holds_floats(graph, node.outputs)
+
+
+def is_shallow(graph: Graph, nodes: Sequence[Node], integer_sums: bool) -> bool:
+    """Whether bounds stay tight from each input or step to the next step or output."""
+    depths: dict[str, int] = {}
+    for node in nodes:
+        depth = max((depths.get(name, 0) for name in node.inputs), default=0)
+        is_exact = integer_sums and all(
+            graph.tensors[name].is_integer for name in node.outputs if name in graph.tensors
+        )
+        if is_step(graph, node) or is_exact or not _holds_floats(graph, (*node.inputs, *node.outputs)):
+            depth = 0
+        elif node.op in PRODUCTS and not roundings.working_format(graph, node).is_narrow:
+            depth += _PRODUCT_JOINS
+        elif _has_rule(graph, node):
+            depth += _joins(graph, node)
+        else:
+            return False
+        if depth > _MOST_JOINS:
+            return False
+        depths |= dict.fromkeys(node.outputs, depth)
+    return True
+
+
+def tail_starts(graph: Graph, nodes: Sequence[Node], outputs: Collection[str], shown: Collection[str]) -> list[str]:
+    """The tensors after the last sums, from which bounds are carried to `outputs`.
+
+    Samples can all miss a step or a Relu's corner that a device reaches, and bounds cannot. `shown` are the steps
+    and rankings that an output shows.
+    """
+    joins, starts = dict.fromkeys(outputs, 0), []
+    for node in reversed(nodes):
+        if not (read := [name for name in node.outputs if name in joins]):
+            continue
+        count = max(joins[name] for name in read) + _joins(graph, node)
+        makes_index = node.op in RANKING_OPS or len(node.outputs) > 1 or (node.op == "Cast" and is_step(graph, node))
+        reads_index = node.op not in ("Where", "Concat") and roundings.only_selects(node) and graph.varying(node)[1:]
+        is_carried = _has_rule(graph, node) and not reads_index and (not makes_index or node.outputs[-1] in shown)
+        if is_carried and count <= _MOST_TAIL_JOINS:
+            joins |= {name: max(count, joins.get(name, 0)) for name in graph.varying(node)}
+        else:
+            starts += read
+    return starts

@@ -1,0 +1,62 @@
+"""Judges each layer on the inputs that it had in the device, as a build with taps shows them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from accelcheck.golden.borderline import Arrays
+from accelcheck.golden.evaluation import evaluate
+from accelcheck.golden.yardstick import Verdict, Yardstick, rows_of
+from accelcheck.ir.comparison import first_difference, unequal_frames
+from accelcheck.ir.graph import Graph, layer_name
+from accelcheck.ir.values import Array
+
+
+def usable(graph: Graph, tapped: Mapping[str, Array], count: int) -> dict[str, Array]:
+    """A tap of the wrong size cannot be compared element by element."""
+    shapes = {name: (count, *graph.tensors[name].frame_shape) for name in tapped}
+    return {
+        name: array.reshape(shapes[name])
+        for name, array in tapped.items()
+        if array.size == math.prod(shapes[name]) and len(array) == count
+    }
+
+
+def by_layers(whole: Yardstick, rows: Array, tapped: Arrays) -> list[Verdict]:
+    """Verdicts on these frames of the build with taps. Each that is wrong names its layer."""
+    if whole.is_shallow:
+        verdicts = whole.by_bounds(rows, {}, searches=True, tapped=tapped)
+        return [each for each in verdicts if not each.is_open]
+    known = rows_of(whole.feeds, rows)
+    for name in (name for name in whole.graph.tensors if name in tapped and name not in known):
+        if verdict := _wrong_layer(whole, known, name, tapped[name]):
+            return [replace(verdict, frame=int(rows[verdict.frame]))]
+        known[name] = tapped[name]
+    return []
+
+
+def _wrong_layer(whole: Yardstick, known: Arrays, name: str, got: Array) -> Verdict | None:
+    graph = whole.graph
+    nodes = graph.between(known, [name])
+    feeds = {each: known[each] for node in nodes for each in node.inputs if each in known}
+    if not feeds:
+        return None
+    expected = evaluate(graph, feeds, [name])
+    layer = Yardstick(replace(whole.terms, rounded=feeds.keys() - whole.feeds.keys()), feeds, expected)
+    rows = unequal_frames({name: got}, expected)
+    verdicts = layer.by_bounds(rows, {name: got[rows]}, searches=True)
+    left = np.array([each.frame for each in verdicts if each.is_open], np.intp)
+    verdicts = [each for each in verdicts if not each.is_open] + layer.by_spread(left, {name: got[left]})
+    for verdict in verdicts:
+        if verdict.difference:
+            return replace(verdict, difference=replace(verdict.difference, layer=layer_name(nodes)))
+    if not (drift := layer.drift(left, {name: got[left]})):
+        return None
+    frame = int(left[0])
+    errors = np.nan_to_num(np.abs(got[frame].astype(np.float64) - expected[name][frame]))
+    difference = first_difference(graph.label(name), got[frame], expected[name][frame], errors.max() * (1 - 1e-6))
+    assert difference is not None
+    words = f"In {drift}."
+    return Verdict(frame, "wrong", replace(difference, allowed=0, layer=layer_name(nodes), mistake=lambda: words), name)
