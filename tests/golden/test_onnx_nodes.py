@@ -1,6 +1,7 @@
-"""The golden model passes onnx's own node tests, for every operator that it does not leave to onnx."""
+"""The golden model passes onnx's own node tests, for every operator that it covers."""
 
 import importlib
+import pkgutil
 import re
 import warnings
 
@@ -9,37 +10,33 @@ import onnx
 import pytest
 from onnx.backend.test.case import node as node_cases
 
-from accelcheck.golden import exact, operators, quantizers
-from accelcheck.models import splitting
-from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.golden.covered import COVERED
+from accelcheck.golden.kernels import KERNELS
+from golden.one_node import assert_same, golden
 
-OURS = {
-    *operators.KERNELS,
-    *quantizers.STEP_OPS,
-    *quantizers.COMPARISONS,
-    *exact._RULES,
-    *splitting._SPLITS,
-    *splitting._VIEWS,
-    *("DequantizeLinear", "ConvTranspose", "Cast"),
-}
-OVERRIDDEN = sorted(op for op in OURS if onnx.defs.has(op))
 MODULES = {
-    "BatchNormalization": "batch_normalization",
-    "GreaterOrEqual": "greater_or_equal",
-    "LessOrEqual": "less_or_equal",
+    each.name.replace("_", "").replace("rangeop", "range"): each.name
+    for each in pkgutil.iter_modules(node_cases.__path__)
 }
 # Not functions of tensors of numbers: random, or on sequences and strings.
-OUT_OF_SCOPE = re.compile(r"training_dropout(?!_zero)|identity_(sequence|opt)|STRING")
+OUT_OF_SCOPE = re.compile(r"training_dropout(?!_zero)|identity_(sequence|opt)|string", re.IGNORECASE)
+DISPUTED = {
+    # It counts what a window overhangs as padding. The specification counts only pads, and so do the runtimes.
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    # Refused: it takes the largest of a sample's four weighted terms, where the specification interpolates.
+    "test_roialign_mode_max",
+}
 
 
 def cases_of(op):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        importlib.import_module(f"{node_cases.__name__}.{MODULES.get(op, op.lower())}")
+        importlib.import_module(f"{node_cases.__name__}.{MODULES[op.lower()]}")
     return [
         case
         for case in node_cases._NodeTestCases
-        if [node.op_type for node in case.model.graph.node] == [op] and not OUT_OF_SCOPE.search(case.name)
+        if [node.op_type for node in case.model.graph.node] == [op]
+        if not OUT_OF_SCOPE.search(case.name) and case.name not in DISPUTED
     ]
 
 
@@ -49,26 +46,16 @@ def as_array(value):
 
 def check(case):
     inputs, expected = ([as_array(each) for each in arrays] for arrays in case.data_sets[0])
-    proto = onnx.ModelProto.FromString(case.model.SerializeToString())
-    # The tests feed shapes and weights as inputs too; models hold them as constants.
-    for info, array in zip(proto.graph.input[1:], inputs[1:], strict=True):
-        proto.graph.initializer.append(onnx.numpy_helper.from_array(array, info.name))
-    model = OnnxModel(case.name, lambda: proto)
-    (port,) = model.inputs
-    outputs = model.evaluate({port.name: inputs[0].reshape(-1, *port.frame_shape)})
-    for (name, got), wanted in zip(outputs.items(), expected, strict=True):
-        assert (model.graph.tensors[name].shape, got.dtype) == (wanted.shape, wanted.dtype), case.name
-        got = got.reshape(wanted.shape)
-        if wanted.dtype.kind in "iub":
-            np.testing.assert_array_equal(got, wanted, err_msg=case.name)
-        else:
-            got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-            np.testing.assert_allclose(got, wanted, rtol=case.rtol, atol=case.atol, err_msg=case.name)
+    feeds = {info.name: array for info, array in zip(case.model.graph.input, inputs, strict=True)}
+    outputs = golden(case.model.graph.node[0], case.model.opset_import[0].version, feeds)
+    # Those results were rounded to bfloat16 at every step, and golden rounds once.
+    rtol = 2**-6 if case.name.endswith("_bf16") else case.rtol
+    assert_same(outputs, expected, case.name, rtol, case.atol)
 
 
-@pytest.mark.parametrize("op", OVERRIDDEN)
+@pytest.mark.parametrize("op", sorted(op for op in COVERED if op.lower() in MODULES))
 def test_node_tests_pass(op, subtests):
-    cases = [case for case in cases_of(op) if all(as_array(each).size for each in case.data_sets[0][0][:1])]
+    cases = cases_of(op)
     assert cases
     for case in cases:
         with subtests.test(case.name):
@@ -76,6 +63,6 @@ def test_node_tests_pass(op, subtests):
 
 
 def test_a_wrong_kernel_fails_them(monkeypatch):
-    monkeypatch.setitem(operators.KERNELS, "Relu", lambda node, x: np.abs(x))
+    monkeypatch.setitem(KERNELS, "Relu", lambda node, x: np.abs(x))
     with pytest.raises(AssertionError, match="test_relu"):
         check(cases_of("Relu")[0])

@@ -1,4 +1,4 @@
-"""Sliding windows, and pooling. onnx's reference pools are slow, and misplace some windows."""
+"""Where the windows of a convolution or a pool lie."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -28,22 +28,42 @@ class Axis:
         return max(0, end - self.before - self.size - self.after)
 
 
-def window_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
-    rank, get = len(sizes), node.attributes.get
-    if min([*get("pads", [0]), *(each - 1 for each in (*kernel, *get("strides", ()), *get("dilations", ())))]) < 0:
+def _steps(node: Node, rank: int, kernel: Sequence[int]) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+    """The pads, strides and dilations, once they and the kernel are seen to fit."""
+    get = node.attributes.get
+    pads, strides, dilations = (
+        get("pads") or [0] * 2 * rank,
+        get("strides") or [1] * rank,
+        get("dilations") or [1] * rank,
+    )
+    if min([*pads, *(each - 1 for each in (*kernel, *strides, *dilations))], default=0) < 0:
         raise ValueError("its pads are negative, or its kernel, strides or dilations are below 1")
     if len(kernel) != rank:
         raise ValueError(f"a kernel of {len(kernel)} axes does not fit an input of {rank} spatial axes")
-    pads, auto = get("pads") or [0] * 2 * rank, get("auto_pad", "NOTSET")
-    strides, dilations = get("strides") or [1] * rank, get("dilations") or [1] * rank
+    if (len(pads), len(strides), len(dilations)) != (2 * rank, rank, rank):
+        raise ValueError(f"its pads, strides or dilations do not fit an input of {rank} spatial axes")
+    if list(get("kernel_shape") or kernel) != list(kernel):
+        raise ValueError(f"its kernel_shape is {get('kernel_shape')}, and that of its weights is {list(kernel)}")
+    return pads, strides, dilations
+
+
+def _shared_out(total: int, auto_pad: str) -> tuple[int, int]:
+    before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+    return before, total - before
+
+
+def window_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
+    rank, get = len(sizes), node.attributes.get
+    pads, strides, dilations = _steps(node, rank, kernel)
+    auto = get("auto_pad", "NOTSET")
     axes = []
     for i, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         reach = (kernel[i] - 1) * dilations[i] + 1
         before, after = (pads[i], pads[i + rank]) if auto == "NOTSET" else (0, 0)
         if auto.startswith("SAME"):
-            total = max(0, (math.ceil(size / stride) - 1) * stride + reach - size)
-            before = total // 2 if auto == "SAME_UPPER" else total - total // 2
-            after = total - before
+            before, after = _shared_out(max(0, (math.ceil(size / stride) - 1) * stride + reach - size), auto)
+        if any(pads) and (before, after) != (pads[i], pads[i + rank]):
+            raise ValueError(f"its pads, {pads}, are not those that its auto_pad, {auto}, gives")
         room = size + before + after - reach
         outputs = room // stride + 1
         # ceil_mode adds a last window, unless that would start past the input.
@@ -53,6 +73,29 @@ def window_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list
         if outputs < 1:
             raise ValueError(f"a window of {reach} does not fit an axis of {size}")
         axes.append(Axis(size, kernel[i], stride, dilations[i], before, after, outputs))
+    return axes
+
+
+def transposed_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
+    """The axes of the convolution that a ConvTranspose reverses: `size` is the ConvTranspose's output."""
+    rank, get = len(sizes), node.attributes.get
+    pads, strides, dilations = _steps(node, rank, kernel)
+    auto, extra = get("auto_pad", "NOTSET"), get("output_padding") or [0] * rank
+    # Some exporters put the batch and the channels before it.
+    asked = get("output_shape", [])[-rank:]
+    if not asked and auto != "NOTSET" and any(pads):
+        raise ValueError(f"it has both pads and an auto_pad of {auto}")
+    if not asked and auto.startswith("SAME"):
+        asked = [size * stride for size, stride in zip(sizes, strides, strict=True)]
+    axes = []
+    for i, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+        full = (size - 1) * stride + (kernel[i] - 1) * dilations[i] + 1 + extra[i]
+        # An output that is longer than the windows reach grows at its end.
+        before, after = _shared_out(max(0, full - asked[i]), auto) if asked else (pads[i], pads[i + rank])
+        length = asked[i] if asked else full - before - after
+        if length < 1 or extra[i] < 0:
+            raise ValueError(f"an axis of its output would have {length} elements, {extra[i]} of them padding")
+        axes.append(Axis(length, kernel[i], stride, dilations[i], before, after, size))
     return axes
 
 
@@ -79,15 +122,3 @@ def max_pool(node: Node, x: Array) -> Array:
     axes = window_axes(node, x.shape[2:], node.attributes["kernel_shape"])
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
     return reduce(np.maximum, taps(with_padding(x, axes, lowest, 2), axes, 2))
-
-
-def average_pool(node: Node, x: Array) -> Array:
-    axes = window_axes(node, x.shape[2:], node.attributes["kernel_shape"])
-    counted = np.ones(x.shape[2:], x.dtype)
-    pads_count = node.attributes.get("count_include_pad", 0)
-    counted = np.pad(counted, [(axis.before, axis.after) for axis in axes], constant_values=pads_count)
-    # The specification is silent on what overhangs under ceil_mode. onnx's own test, which has no `pads`, counts it.
-    # PyTorch, whose exports always have them, does not.
-    overhang_counts = pads_count and "pads" not in node.attributes
-    counted = np.pad(counted, [(0, axis.overhang) for axis in axes], constant_values=overhang_counts)
-    return reduce(np.add, taps(with_padding(x, axes, 0, 2), axes, 2)) / reduce(np.add, taps(counted, axes, 0))

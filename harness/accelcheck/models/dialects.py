@@ -5,6 +5,7 @@ from dataclasses import replace
 import onnx
 
 from accelcheck.errors import BadInput, Unsupported
+from accelcheck.golden.covered import check_covered
 from accelcheck.ir.node import Node
 from accelcheck.models.splitting import CHANNELS_LAST
 
@@ -23,4 +24,5 @@ def recognised(node: Node) -> Node:
         raise BadInput(f"{node}: ONNX {onnx.__version__} has no operator {op!r}")
     if domain not in ("", "ai.onnx", CHANNELS_LAST) or not onnx.defs.has(op):
         raise Unsupported(f"{node}: the operator {op!r} of domain {domain!r} is not supported")
+    check_covered(node)
     return node
