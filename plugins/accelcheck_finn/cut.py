@@ -16,6 +16,7 @@ from accelcheck.models import (
     last_integers,
     refuse_weights_on_host,
     value_info,
+    with_domains,
 )
 
 _INPUT = "accelcheck_codes"
@@ -89,7 +90,7 @@ def cut(model: OnnxModel) -> onnx.ModelProto:
             )
         elif name == last.name and name not in node.proto.output:
             bare_sum.append(_bare_sum(node.proto, name))
-    whole = inlined(model.proto)
+    whole = with_domains(inlined(model.proto))
     nodes += [reshapes.get(node.output[0], node) for node in whole.graph.node if first.name not in node.output]
     inputs = [value_info(_INPUT, (1, *first.frame_shape), np.float32)]
     outputs = [value_info(last.name, (1, *last.frame_shape), np.float32)]

@@ -14,7 +14,7 @@ from typing import Any
 
 from accelcheck import Artifact, BadInput, CompilerFailure, Job, Unsupported, cache
 from accelcheck.ir import Frames
-from accelcheck.models import OnnxModel
+from accelcheck.models import OnnxModel, with_domains
 from accelcheck.plugin import choose, process
 from accelcheck.worker import Worker
 from accelcheck_hls4ml import traces
@@ -43,7 +43,7 @@ def compile_job(job: Job, version: str) -> Artifact:
     model = job.model
     if not isinstance(model, OnnxModel) or not model.graph.rowwise:
         raise Unsupported(f"hls4ml takes ONNX models whose first axis is the batch, and {model.name} is not one")
-    settings, proto = _settings(job), model.proto.SerializeToString()
+    settings, proto = _settings(job), with_domains(model.proto).SerializeToString()
 
     def build(folder: Path) -> None:
         design = _worker().call("build", limit=_BUILD_LIMIT, proto=proto, folder=folder / "hls4ml", **settings)

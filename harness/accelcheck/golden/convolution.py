@@ -12,6 +12,11 @@ from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array
 
 
+def channels_last(x: Array, dtype: type[np.generic] | None = None) -> Array:
+    """The same tensor, with its second axis innermost in memory."""
+    return np.moveaxis(np.ascontiguousarray(np.moveaxis(x, 1, -1), dtype), -1, 1)
+
+
 def conv(node: Node, x: Array, weights: Array) -> Array:
     groups, (filters, depth) = node.attributes.get("group", 1), weights.shape[:2]
     if x.shape[1] != groups * depth or filters % groups:

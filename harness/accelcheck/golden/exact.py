@@ -2,60 +2,112 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
 from accelcheck.golden import convolution, windows
-from accelcheck.golden.quantizers import integer_span
+from accelcheck.golden.quantizers import integer_span, spread
+from accelcheck.golden.remembering import remembered
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, aligned, along, code_type, compact, real
 
+_NOUGHT, _ONE = np.zeros(()), np.ones(())
 
-def apply(node: Node, inputs: Sequence[Value | None]) -> Quantized | None:
-    if node.op == "DequantizeLinear":
-        return _dequantize(node, *(None if x is None else real(x) for x in inputs))
+
+def apply(node: Node, inputs: Sequence[Value | None]) -> Value | None:
+    if node.op in _ON_INTEGERS:
+        return _ON_INTEGERS[node.op](node, *(None if x is None else real(x) for x in inputs))
     if node.op in _RULES and len(node.outputs) == 1 and all(isinstance(x, Quantized) for x in inputs):
         return _RULES[node.op](node, *inputs)
     return None
 
 
-def _dequantize(node: Node, *inputs: Array | None) -> Quantized | None:
-    x, scale, zero = (*inputs, None)[:3]
-    assert x is not None
-    assert scale is not None
-    span = integer_span(x.dtype)
-    if span is None or node.attributes.get("block_size"):
-        return None
-    axis = node.attributes.get("axis", 1)
-    zero = np.zeros(()) if zero is None else along(zero, axis, x.ndim).astype(np.float64)
+def _centred(x: Array, zero: Array, scale: Array) -> Quantized:
+    """Integers less their zero point. That and the scale are shaped to broadcast."""
+    if (span := integer_span(x.dtype)) is None:
+        raise ValueError(f"it takes integers, not {x.dtype}")
+    zero = zero.astype(np.float64)
     low, high = span[0] - int(zero.max()), span[1] - int(zero.min())
-    kind = code_type(max(-low, high))
-    codes = np.asarray(x.astype(kind) - zero.astype(kind))
-    return Quantized(codes, along(scale, axis, x.ndim).astype(np.float64), low, high, zero)
+    codes = x.astype(code_type(max(-low, high)))
+    if zero.any():
+        codes -= zero.astype(codes.dtype)
+    return Quantized(codes, scale.astype(np.float64), low, high, zero)
+
+
+def _dequantize(node: Node, x: Array, scale: Array, zero: Array | None = None) -> Quantized:
+    return _centred(x, _NOUGHT if zero is None else spread(node, zero, x.shape), spread(node, scale, x.shape))
+
+
+def _integer_operand(x: Array, zero: Array | None, axis: int) -> Quantized:
+    """A zero point that is a vector runs along `axis`. Constants are converted once."""
+
+    def centred() -> Quantized:
+        if zero is None:
+            return _centred(x, _NOUGHT, _ONE)
+        return _centred(x, along(zero, axis, x.ndim) if zero.ndim == 1 else zero, _ONE)
+
+    if x.flags.writeable or (zero is not None and zero.flags.writeable):
+        return centred()
+    return remembered(x, (axis, None if zero is None else (zero.shape, zero.tobytes())), centred)
+
+
+def _as_int32(sums: Array) -> Array:
+    """Sums past 32 bits wrap round."""
+    return np.asarray(sums if sums.dtype == np.float32 else sums.astype(np.int64)).astype(np.int32)
+
+
+def _matmul_integer(node: Node, a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None) -> Array:
+    x, weights = _integer_operand(a, a_zero, -2), _integer_operand(b, b_zero, -1)
+    return _as_int32(_product(x, weights)[0])
+
+
+def _conv_integer(node: Node, x: Array, w: Array, x_zero: Array | None = None, w_zero: Array | None = None) -> Array:
+    if x_zero is not None and x_zero.size != 1:
+        raise ValueError("its input takes only one zero point")
+    sums = _conv(node, _integer_operand(x, x_zero, 1), _integer_operand(w, w_zero, 0))
+    assert sums is not None
+    return _as_int32(sums.codes)
 
 
 def _scale(x: Quantized) -> Array:
     return compact(aligned(x.scale, len(x.shape)))
 
 
-@lru_cache(maxsize=32)
-def _prepared(weights: Quantized, summed: tuple[int, ...], peak: int) -> tuple[Array, int]:
-    """The weights in a type that sums them exactly against inputs up to `peak`, and the bound on such a sum."""
-    bound = int(np.abs(weights.codes).sum(summed, dtype=np.float64).max()) * peak
-    if bound >= 1 << 63:
-        raise ValueError("its sums need more than 64 bits")
-    # Channels last in memory, as a convolution reads them.
-    codes = np.ascontiguousarray(np.moveaxis(weights.codes, 1, -1), code_type(bound))
-    return np.moveaxis(codes, -1, 1), bound
+def _prepared(weights: Quantized, summed: tuple[int, ...], x: Quantized) -> tuple[Array, int]:
+    """The weights in a type that sums them exactly against any codes that `x` may hold, and a bound on such a sum."""
+
+    def prepare() -> tuple[Array, int]:
+        sizes = np.abs(weights.codes).sum(summed, dtype=np.float64)
+        bound = int(sizes.max()) * x.peak
+        if bound >= 1 << 63:
+            raise ValueError("its sums need more than 64 bits")
+        # In any order, a partial sum lies between the sum of all negative terms and that of all positive ones.
+        positive = (sizes + weights.codes.sum(summed, dtype=np.float64)) / 2
+        negative, up, down = sizes - positive, max(x.high, 0), max(-x.low, 0)
+        reach = np.maximum(positive * up + negative * down, positive * down + negative * up).max()
+        kind = code_type(int(reach) if bound <= 1 << 53 else bound)
+        if len(summed) == 1:
+            return np.ascontiguousarray(weights.codes, kind), bound
+        return convolution.channels_last(weights.codes, kind), bound
+
+    return remembered(weights, (summed, x.low, x.high), prepare)
+
+
+def _product(x: Quantized, weights: Quantized) -> tuple[Array, int]:
+    matrix, bound = _prepared(weights, (max(0, len(weights.shape) - 2),), x)
+    codes = x.codes.astype(matrix.dtype, copy=False)
+    if matrix.ndim == 2 and codes.ndim > 2:  # One product of BLAS, where numpy would make one for each matrix.
+        return (codes.reshape(-1, codes.shape[-1]) @ matrix).reshape(*codes.shape[:-1], -1), bound
+    return codes @ matrix, bound
 
 
 def _matmul(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
     x_scale, weight_scale = _scale(x), _scale(weights)
     if len(weights.shape) != 2 or x_scale.shape[-1] != 1 or weight_scale.shape[0] != 1:
         return None
-    matrix, bound = _prepared(weights, (0,), x.peak)
-    return Quantized(x.codes.astype(matrix.dtype, copy=False) @ matrix, x_scale * weight_scale[0], -bound, bound)
+    sums, bound = _product(x, weights)
+    return Quantized(sums, x_scale * weight_scale[0], -bound, bound)
 
 
 def _conv(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
@@ -66,7 +118,7 @@ def _conv(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
     by_group = np.broadcast_to(x_scale.ravel(), x.shape[1]).reshape(groups, -1)
     if np.any(by_group != by_group[:, :1]):
         return None
-    kernel, bound = _prepared(weights, tuple(range(1, rank)), x.peak)
+    kernel, bound = _prepared(weights, tuple(range(1, rank)), x)
     scale = np.repeat(by_group[:, 0], filters // groups) * weight_scale.ravel()
     codes, summed = x.codes.astype(kernel.dtype, copy=False), partial(convolution.conv, node, weights=kernel)
     # A code past its bounds, as a Trunc that does not clamp can give, must not spill into another frame.
@@ -141,13 +193,16 @@ def _concat(node: Node, *parts: Quantized) -> Quantized:
     axis = node.attributes["axis"] % len(parts[0].shape)
     scales = [_scale(x) for x in parts]
     rows = 1 if axis and all(scale.shape[0] == 1 for scale in scales) else None
-    spread = [np.broadcast_to(scale, x.shape)[:rows] for scale, x in zip(scales, parts, strict=True)]
+    full = [np.broadcast_to(scale, x.shape)[:rows] for scale, x in zip(scales, parts, strict=True)]
     codes = np.concatenate([x.codes for x in parts], axis)
-    return Quantized(
-        codes, compact(np.concatenate(spread, axis)), min(x.low for x in parts), max(x.high for x in parts)
-    )
+    return Quantized(codes, compact(np.concatenate(full, axis)), min(x.low for x in parts), max(x.high for x in parts))
 
 
+_ON_INTEGERS: dict[str, Callable[..., Value]] = {
+    "DequantizeLinear": _dequantize,
+    "MatMulInteger": _matmul_integer,
+    "ConvInteger": _conv_integer,
+}
 _RULES: dict[str, Callable[..., Quantized | None]] = {
     "MatMul": _matmul,
     "Conv": _conv,

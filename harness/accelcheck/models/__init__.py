@@ -4,6 +4,7 @@ from accelcheck.models.annotations import annotate_type, annotated_types
 from accelcheck.models.base import Model
 from accelcheck.models.catalog import Bits, BuiltIn
 from accelcheck.models.cutting import extract
+from accelcheck.models.dialects import with_domains
 from accelcheck.models.edges import ASK_FOR_TYPE, first_integers, last_integers, refuse_weights_on_host
 from accelcheck.models.importer import inlined
 from accelcheck.models.lowering import standard_model
@@ -26,4 +27,5 @@ __all__ = [
     "refuse_weights_on_host",
     "standard_model",
     "value_info",
+    "with_domains",
 ]

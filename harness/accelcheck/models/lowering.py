@@ -6,9 +6,10 @@ import numpy as np
 import onnx
 
 from accelcheck.errors import Unsupported
-from accelcheck.golden.quantizers import code_span, threshold_axis
+from accelcheck.golden.minifloats import Minifloat
+from accelcheck.golden.quantizers import code_ends, float_quant_format, threshold_axis
 from accelcheck.ir.values import Array, along, real
-from accelcheck.models.dialects import QONNX_OPS
+from accelcheck.models.dialects import ONNXRUNTIME_DOMAIN, QONNX_OPS, STANDARD_DOMAINS, domain_of, with_domains
 from accelcheck.models.importer import graph_inputs, in_order, inlined
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.splitting import CHANNELS_LAST
@@ -19,9 +20,12 @@ _OLDEST_OPSET = 11
 
 
 def standard_model(model: OnnxModel) -> onnx.ModelProto:
-    """A copy with nodes in order, fixed shapes, and no weight listed as an input. Standard nodes stay as they are."""
+    """A copy with nodes in order, fixed shapes, and no weight listed as an input.
+
+    Standard nodes stay as they are, and so do onnxruntime's, which a compiler must know or refuse.
+    """
     proto, tensors = onnx.ModelProto(), model.graph.tensors
-    proto.CopyFrom(inlined(model.proto))
+    proto.CopyFrom(with_domains(inlined(model.proto)))
     graph, nodes = proto.graph, [node for _, node in in_order(proto.graph.node)]
     ports = [[each.name for each in infos] for infos in (graph_inputs(proto), graph.output)]
     for infos, names in zip((graph.input, graph.output), ports, strict=True):
@@ -30,15 +34,21 @@ def standard_model(model: OnnxModel) -> onnx.ModelProto:
     del graph.value_info[:], graph.quantization_annotation[:], graph.node[:]
     graph.node.extend(nodes)
     graph.name = graph.name or "model"
-    opsets = [each for each in proto.opset_import if each.domain in ("", "ai.onnx")]
+    opsets = [each for each in proto.opset_import if each.domain in STANDARD_DOMAINS]
     version = opsets[0].version if opsets else 13
     proto.ir_version = max(4, onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True))
-    if any(node.domain not in ("", "ai.onnx") for node in nodes):
+    if any(map(_is_qonnx, nodes)):
         proto = _lowered(proto, model, version)
         version = max(version, _OLDEST_OPSET)
     del proto.opset_import[:]
     proto.opset_import.add(domain="", version=version)
+    if any(node.domain == ONNXRUNTIME_DOMAIN for node in nodes):
+        proto.opset_import.add(domain=ONNXRUNTIME_DOMAIN, version=1)
     return proto
+
+
+def _is_qonnx(node: onnx.NodeProto) -> bool:
+    return domain_of(node) not in ("", ONNXRUNTIME_DOMAIN)
 
 
 def _lowered(proto: onnx.ModelProto, model: OnnxModel, version: int) -> onnx.ModelProto:
@@ -55,7 +65,7 @@ def _lowered(proto: onnx.ModelProto, model: OnnxModel, version: int) -> onnx.Mod
         proto.ir_version = max(proto.ir_version, 6)
     nodes = []
     for node in proto.graph.node:
-        if node.domain in ("", "ai.onnx"):
+        if not _is_qonnx(node):
             nodes.append(node)
             continue
         kind = CHANNELS_LAST if node.domain == CHANNELS_LAST else QONNX_OPS[node.op_type]
@@ -99,8 +109,13 @@ class _Lowering(Writer):
         self.node("Mul", self.node("Sub", steps, self.number(zero)) if zero.any() else steps, scale)
 
     def _clipped(self, x: str, width: Array) -> str:
-        low, high = code_span(width, bool(self.get("signed", 1)), bool(self.get("narrow", 0)))
-        return self.node("Clip", x, self.number(low), self.number(high))
+        low, high = code_ends(width, bool(self.get("signed", 1)), bool(self.get("narrow", 0)))
+        return self._within(x, low, high)
+
+    def _within(self, x: str, low: Array, high: Array) -> str:
+        if high.size == 1:
+            return self.node("Clip", x, self.number(low.item()), self.number(high.item()))
+        return self.node("Min", self.node("Max", x, self.number(low)), self.number(high))
 
     def _sign(self, x: str) -> str:
         return self.node("Where", self.node("Less", x, self.number(0)), self.number(-1), self.number(1))
@@ -120,9 +135,37 @@ class _Lowering(Writer):
 
     def quant(self) -> None:
         position, width = self._position(), self.parameter(3)
-        bipolar = self.get("signed", 1) and width.item() == 1
-        steps = self._sign(position) if bipolar else self._rounded(self._clipped(position, width), "ROUND")
+        bipolar = (width == 1) & bool(self.get("signed", 1))
+        steps = self._sign(position) if bipolar.all() else self._rounded(self._clipped(position, width), "ROUND")
+        if bipolar.any() and not bipolar.all():
+            steps = self.node("Where", self.constant(bipolar, np.bool_), self._sign(position), steps)
         self._value(steps, self.parameter(2), self.original.input[1])
+
+    def float_quant(self) -> None:
+        grid = float_quant_format(self.read, *map(self.parameter, range(2, 6)))
+        position = self.node("Div", self.x, self.original.input[1])
+        spacing = self._spacing(self.node("Abs", position), grid, int(self.parameter(2).max()))
+        value = self.node("Mul", self._rounded(self.node("Div", position, spacing), "ROUND"), spacing)
+        if grid.overflow is None:
+            value = self._within(value, -grid.largest, grid.largest)
+        else:
+            is_past = self.node("Greater", self.node("Abs", value), self.number(grid.largest))
+            value = self.node("Where", is_past, self.node("Mul", value, self.number(grid.overflow)), value)
+        self.node("Mul", value, self.original.input[1])
+
+    def _spacing(self, size: str, grid: Minifloat, exponent_bits: int) -> str:
+        """The gap between the format's values near `size`. Log and Pow are inexact, so this is a binary search."""
+        least = np.ldexp(1.0, grid.least_exponent - grid.mantissa_bits)
+        most = np.ldexp(1.0, grid.mantissa_bits + (1 << exponent_bits - 1))
+        limits = np.finfo(self.dtype)
+        if least.min() < limits.tiny or max(most.max(), grid.largest.max()) > limits.max:
+            raise Unsupported(f"{self.read}: its range is too wide to write in standard operators on {limits.dtype}")
+        spacing = self.number(least)
+        for doublings in (1 << bit for bit in reversed(range(exponent_bits))):
+            start = self.node("Mul", spacing, self.number(np.ldexp(1.0, grid.mantissa_bits + doublings)))
+            wider = self.node("Mul", spacing, self.number(2.0**doublings))
+            spacing = self.node("Where", self.node("Less", size, start), spacing, wider)
+        return spacing
 
     def bipolar(self) -> None:
         self.node("Mul", self._sign(self.x), self.original.input[1])
@@ -159,6 +202,7 @@ class _Lowering(Writer):
 _RULES: dict[str, Callable[[_Lowering], None]] = {
     "Quant": _Lowering.quant,
     "BipolarQuant": _Lowering.bipolar,
+    "FloatQuant": _Lowering.float_quant,
     "Trunc": _Lowering.trunc,
     "MultiThreshold": _Lowering.multithreshold,
     "MaxPoolNHWC": _Lowering.channels_last,

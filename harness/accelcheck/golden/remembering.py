@@ -1,0 +1,22 @@
+"""Keeps what was worked out from a constant for as long as that constant lives."""
+
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_MOST_FOR_ONE = 4
+_KEPT: dict[int, dict[Hashable, Any]] = {}
+
+
+def remembered(owner: object, key: Hashable, make: Callable[[], T]) -> T:
+    """`owner` must never change. What `make` gives must not refer to it, or neither would be freed."""
+    if id(owner) not in _KEPT:
+        _KEPT[id(owner)] = {}
+        weakref.finalize(owner, _KEPT.pop, id(owner), None)
+    kept = _KEPT[id(owner)]
+    if (result := kept.get(key)) is None:
+        if len(kept) >= _MOST_FOR_ONE:
+            kept.clear()
+        result = kept[key] = make()
+    return result
