@@ -5,9 +5,10 @@ import onnx
 import pytest
 
 import accelcheck
+from accelcheck.models import Writer, with_domains
 from accelcheck.models.lowering import standard_model
 from accelcheck.models.onnx_model import OnnxModel
-from accelcheck.rewrites import chain
+from accelcheck.rewrites import chain, model_of
 
 TIES = [5.5, 2.5, 1.6, 1.1, 1.0, -1.0, -1.1, -1.6, -2.5, -5.5, 0.49999997]
 ROUNDED = {
@@ -32,6 +33,11 @@ def multithreshold(channels, **attributes):
     return ("MultiThreshold", np.sort(RNG.uniform(-1, 1, (channels, 5))), {"out_dtype": "INT8", **attributes})
 
 
+def float_quant(exponent=4, mantissa=3, bias=7, limit=448.0, scale=1.0, **attributes):
+    flags = {"has_inf": 0, "has_nan": 1, "has_subnormal": 1, "saturation": 1}
+    return ("FloatQuant", scale, exponent, mantissa, bias, limit, flags | attributes)
+
+
 MAP = (1, 3, 4, 4)
 WINDOW = {"kernel_size": [2, 3], "stride": [2, 1], "pad_amount": [0, 1, 1, 0], "dilations": [1, 2]}
 LOWERED = {
@@ -43,6 +49,13 @@ LOWERED = {
     "one unsigned bit": [quant(0.3, bits=1, signed=0)],
     "bipolar": [("BipolarQuant", BY_CHANNEL)],
     "trunc": [quant(0.125), ("Trunc", 0.125, 0, 8, 6, {"rounding_mode": "FLOOR"})],
+    "float8": [float_quant(scale=0.004)],
+    "float4 by channel": [float_quant(2, 1, 1, 6.0, scale=BY_CHANNEL)],
+    "floats with no mantissa": [float_quant(3, 0, 5, 100.0)],
+    "floats rounded down": [float_quant(3, 2, 3, 1.3, rounding_mode="FLOOR")],
+    "floats rounded up": [float_quant(2, 2, 3, 9.0, rounding_mode="CEIL")],
+    "floats that overflow to NaN": [float_quant(limit=1.3, saturation=0)],
+    "floats that overflow to infinity": [float_quant(limit=1.5, saturation=0, has_inf=1)],
     "thresholds": [multithreshold(3, out_scale=2.0, out_bias=-5.0)],
     "shared thresholds": [multithreshold(1, out_scale=0.3)],
     "thresholds on the last axis": [multithreshold(4, data_layout="NHWC")],
@@ -136,6 +149,10 @@ def test_lowering_refuses_what_it_cannot_write():
         (quant(bits=2.5), "bit width"),
         (quant(mode="NEAREST"), "unknown rounding mode"),
         (multithreshold(2), "do not fit"),
+        (quant(bits=[[[[2]], [[0]], [[4]]]]), "bit width"),
+        (float_quant(exponent=40), "1 to 8 exponent bits"),
+        (float_quant(mantissa=1.5), "whole numbers"),
+        (float_quant(saturation=0, has_nan=0), "neither infinity nor NaN"),
     ],
 )
 def test_a_bad_quantizer_is_named(step, said):
@@ -156,3 +173,65 @@ def test_channels_last_operators_mean_the_same_and_lower():
     moved, frames = OnnxModel("channels last", lambda: proto), frames_for(model)
     np.testing.assert_allclose(moved.golden(frames), model.golden(frames), rtol=2e-7)
     assert_lowers(moved)
+
+
+@pytest.mark.parametrize("signed", [0, 1])
+def test_bit_widths_by_channel_act_as_a_quantizer_for_each_channel(signed):
+    """qonnx cannot execute these, so each channel is held to its own quantizer there."""
+    widths = [1, 2, 4]
+    model = chain(MAP, quant(0.25, bits=np.reshape(widths, (3, 1, 1)) * 1.0, signed=signed))
+    frames = frames_for(model)
+    for channel, bits in enumerate(widths):
+        (expected,) = by_qonnx(chain(MAP, quant(0.25, bits=bits, signed=signed)).proto, frames).values()
+        np.testing.assert_array_equal(model.golden(frames)[:, channel], expected[:, channel])
+    assert_lowers(model)
+
+
+def test_a_tie_of_float_quant_is_borderline_and_the_next_value_is_not():
+    model = chain((1, 2), float_quant(scale=0.05))
+    frames = {"input": np.float32([[8.5, 6]]) * np.float32(0.05)}
+
+    def fails(first):
+        (name,) = model.graph.outputs
+        return model.compare(frames, model.evaluate(frames), {name: np.float32([[first, 6]]) * np.float32(0.05)}).failed
+
+    assert [fails(first) for first in (7.5, 8, 9, 10)] == [True, False, False, True]
+
+
+def test_a_computed_scale_is_not_taken_for_a_fixed_one():
+    writer = Writer()
+    x = writer.input("input", (1, 4))
+    scale = writer.node("Div", writer.node("ReduceMax", writer.node("Abs", x), axes=[1]), writer.constant(3))
+    y = writer.node("Quant", x, scale, writer.constant(0), writer.constant(3), signed=1, narrow=1)
+    model = model_of(writer, y)
+    assert model.graph.tensors[y].quantized is None
+    assert model.golden([[6, 2.5, -3.5, 0], [0.75, 0.3, 0, -0.7]]).tolist() == [[6, 2, -4, 0], [0.75, 0.25, 0, -0.75]]
+    assert_lowers(model)
+
+
+@pytest.mark.parametrize("step", [quant(), float_quant(), multithreshold(3)])
+def test_an_unknown_attribute_is_refused_by_name(step):
+    with pytest.raises(accelcheck.Unsupported, match="the attribute 'stochastic' is not supported"):
+        chain(MAP, (*step[:-1], step[-1] | {"stochastic": 1}))
+
+
+def without_domains(model):
+    proto = onnx.ModelProto.FromString(model.proto.SerializeToString())
+    for node in proto.graph.node:
+        node.domain = ""
+    del proto.opset_import[1:]
+    return OnnxModel("no domain", lambda: proto)
+
+
+@pytest.mark.parametrize("name", ["zero point", "bipolar", "trunc", "float8"])
+def test_a_quantizer_with_no_domain_is_taken_as_qonnx_s(name):
+    model = chain(MAP, *LOWERED[name])
+    bare, frames = without_domains(model), frames_for(model)
+    np.testing.assert_array_equal(bare.golden(frames), model.golden(frames))
+    assert_lowers(bare)
+    assert with_domains(bare.proto) == model.proto
+
+
+def test_other_operators_of_qonnx_need_their_domain():
+    with pytest.raises(accelcheck.BadInput, match="has no operator 'MultiThreshold'"):
+        without_domains(chain(MAP, multithreshold(3))).golden(np.zeros(MAP))

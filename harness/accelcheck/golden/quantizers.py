@@ -99,11 +99,15 @@ def _cast(node: Node) -> Staircase | None:
             lambda value: value,
             distance=np.zeros(()),
         )
-    if integer_span(dtype):
-        # numpy turns floats into the 2- and 4-bit types only by way of a wider integer.
-        wide = dtype if dtype.kind in "iu" else np.dtype(np.int64)
-        return Staircase(np.trunc, lambda steps: np.asarray(steps).astype(wide).astype(dtype), lambda value: value)
+    if span := integer_span(dtype):
+        # Out of range the result is undefined. onnx's own tests have the 2- and 4-bit types saturate.
+        step = np.trunc if dtype.kind in "iu" else lambda x: np.trunc(x).astype(np.float64).clip(*span)
+        return Staircase(step, lambda steps: np.asarray(steps).astype(dtype), _as_number)
     return _to_minifloat(node, dtype) if is_float(dtype) and dtype.itemsize == 1 else None
+
+
+def _as_number(value: Array) -> Array:
+    return value if value.dtype.kind in "iuf" else value.astype(np.float64)
 
 
 def _to_minifloat(node: Node, dtype: np.dtype[Any], **position: Array) -> Staircase:
