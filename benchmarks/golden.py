@@ -19,7 +19,9 @@ from qonnx.util.cleanup import cleanup_model
 
 import accelcheck
 from accelcheck.support.tables import table
+from accelcheck.zoo import BUILT_INS
 
+WIDTHS = ("w1a1", "w2a2", "w4a4", "w8a8")
 ROUNDS = 3
 MOST_ELEMENTS = 800_000
 
@@ -31,6 +33,11 @@ def least(work, *arguments):
         work(*arguments)
         times.append(time.process_time() - start)
     return min(times)
+
+
+def built_in_models():
+    for each in BUILT_INS:
+        yield from [each.name] if each.fixed_bits else (f"{each.name}-{bits}" for bits in WIDTHS)
 
 
 def row(name):
@@ -48,5 +55,5 @@ def row(name):
 
 
 if __name__ == "__main__":
-    rows = map(row, sys.argv[1:] or ["tfc-w2a2", "cnv-w2a2", "resnet-w4a4"])
+    rows = map(row, sys.argv[1:] or built_in_models())
     print(table(("model", "golden (ms)", "qonnx (ms)", "at batch", "speed"), rows))

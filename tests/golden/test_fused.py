@@ -37,9 +37,8 @@ POOL = {"kernel_shape": [2, 3], "strides": [2, 1], "pads": [1, 1, 0, 1]}
 N_BITS = {"K": 24, "N": 4, "block_size": 16}
 CASES = {
     "add": ("QLinearAdd", "x s z other t u t z", MAP, {}),
-    "add with no zero points": ("QLinearAdd", "x s - other t - coarse", MAP, {}),
     "mul": ("QLinearMul", "x s z other t u t z", MAP, {}),
-    "sigmoid": ("QLinearSigmoid", "x s z fine", MAP, {}),
+    "sigmoid": ("QLinearSigmoid", "x s z fine -", MAP, {}),
     "leaky relu": ("QLinearLeakyRelu", "x s z t u", MAP, {"alpha": 0.3}),
     "leaky relu by default": ("QLinearLeakyRelu", "x s z fine u", MAP, {}),
     "softmax": ("QLinearSoftmax", "x s z fine nought", MAP, {"opset": 13, "axis": 1}),

@@ -45,7 +45,8 @@ def test_steps_count_the_values_of_a_small_float_type(dtype):
 @pytest.mark.parametrize("saturate", [0, 1])
 @pytest.mark.parametrize("dtype", FLOAT8)
 def test_float8_agrees_with_onnxruntime(dtype, saturate):
-    scales = f32([0.05, 1e-3, 1e-5, 300])
+    # None just past the largest float8e5m2, where onnxruntime gives NaN for the infinity that the specification has.
+    scales = f32([0.05, 1e-3, 1e-7, 300])
     assert_agrees_with_onnxruntime(there_and_back((1, 4, 9), scales, np.zeros(4, dtype), forth={"saturate": saturate}))
 
 

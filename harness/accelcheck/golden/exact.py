@@ -6,13 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from accelcheck.golden import convolution, windows
+from accelcheck.golden import convolution, windows, winograd
 from accelcheck.golden.quantizers import integer_span, spread
 from accelcheck.golden.remembering import remembered
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, aligned, along, code_type, compact, real
 
 _NOUGHT, _ONE = np.zeros(()), np.ones(())
+# A narrower matrix takes less time than packing its rows in pairs.
+_WORTH_PAIRING = 128
 
 
 def apply(node: Node, inputs: Sequence[Value | None]) -> Value | None:
@@ -99,6 +101,8 @@ def _product(x: Quantized, weights: Quantized) -> tuple[Array, int]:
     codes = x.codes.astype(matrix.dtype, copy=False)
     if matrix.ndim == 2 and codes.ndim > 2:  # One product of BLAS, where numpy would make one for each matrix.
         return (codes.reshape(-1, codes.shape[-1]) @ matrix).reshape(*codes.shape[:-1], -1), bound
+    if matrix.ndim == codes.ndim == 2 and min(matrix.shape) >= _WORTH_PAIRING and _can_pair(x, bound):
+        return _in_pairs(lambda rows: rows @ matrix, codes, bound), bound
     return codes @ matrix, bound
 
 
@@ -112,25 +116,42 @@ def _matmul(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
 
 def _conv(node: Node, x: Quantized, weights: Quantized) -> Quantized | None:
     groups, rank, filters = node.attributes.get("group", 1), len(x.shape), weights.shape[0]
+    axes = convolution.conv_axes(node, x.codes, weights.codes)
     x_scale, weight_scale = _scale(x), _scale(weights)
     if x_scale.size != x_scale.shape[1] or weight_scale.size != weight_scale.shape[0]:
         return None
-    by_group = np.broadcast_to(x_scale.ravel(), x.shape[1]).reshape(groups, -1)
-    if np.any(by_group != by_group[:, :1]):
-        return None
+    unit = x_scale.ravel()
+    if unit.size > 1:
+        by_group = unit.reshape(groups, -1)
+        if np.any(by_group != by_group[:, :1]):
+            return None
+        unit = np.repeat(by_group[:, 0], filters // groups)
+    scale = compact(along(unit * weight_scale.ravel(), 1, rank))
     kernel, bound = _prepared(weights, tuple(range(1, rank)), x)
-    scale = np.repeat(by_group[:, 0], filters // groups) * weight_scale.ravel()
     codes, summed = x.codes.astype(kernel.dtype, copy=False), partial(convolution.conv, node, weights=kernel)
+    if _can_pair(x, bound):
+        return Quantized(_in_pairs(summed, codes, bound), scale, -bound, bound)
+    if groups == 1 and winograd.pays(x.shape, filters, axes):
+        tiled = remembered(weights, ("winograd", x.peak), partial(winograd.transformed, weights.codes, x.peak))
+        if tiled is not None:
+            return Quantized(winograd.conv(x.codes, tiled, axes, kernel.dtype), scale, -bound, bound)
+    return Quantized(summed(codes), scale, -bound, bound)
+
+
+def _pair_base(bound: int) -> int:
+    return 2 << bound.bit_length()
+
+
+def _can_pair(x: Quantized, bound: int) -> bool:
+    if len(x.codes) < 2 or not 0 < bound * (_pair_base(bound) + 1) <= 1 << 24:
+        return False
     # A code past its bounds, as a Trunc that does not clamp can give, must not spill into another frame.
-    sums = _in_pairs(summed, codes, bound) if x.low <= codes.min() and codes.max() <= x.high else summed(codes)
-    return Quantized(sums, compact(along(scale, 1, rank)), -bound, bound)
+    return bool(x.low <= x.codes.min() and x.codes.max() <= x.high)
 
 
 def _in_pairs(summed: Callable[[Array], Array], frames: Array, bound: int) -> Array:
     """Where sums need only half of a float32's digits, one pass does two frames, each in its own digits."""
-    base, half = 2 << bound.bit_length(), len(frames) // 2
-    if not half or not 0 < bound * (base + 1) <= 1 << 24:
-        return summed(frames)
+    base, half = _pair_base(bound), len(frames) // 2
     packed = frames[half:].copy(order="K")
     packed[:half] += frames[:half] * base
     both = summed(packed)

@@ -99,10 +99,8 @@ def _cast(node: Node) -> Staircase | None:
             lambda value: value,
             distance=np.zeros(()),
         )
-    if span := integer_span(dtype):
-        # Out of range the result is undefined. onnx's own tests have the 2- and 4-bit types saturate.
-        step = np.trunc if dtype.kind in "iu" else lambda x: np.trunc(x).astype(np.float64).clip(*span)
-        return Staircase(step, lambda steps: np.asarray(steps).astype(dtype), _as_number)
+    if integer_span(dtype):
+        return Staircase(np.trunc, lambda steps: np.asarray(steps).astype(dtype), _as_number)
     return _to_minifloat(node, dtype) if is_float(dtype) and dtype.itemsize == 1 else None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_MOST_FOR_ONE = 4
+_MOST_FOR_ONE = 8
 _KEPT: dict[int, dict[Hashable, Any]] = {}
 
 
@@ -15,8 +15,11 @@ def remembered(owner: object, key: Hashable, make: Callable[[], T]) -> T:
         _KEPT[id(owner)] = {}
         weakref.finalize(owner, _KEPT.pop, id(owner), None)
     kept = _KEPT[id(owner)]
-    if (result := kept.get(key)) is None:
-        if len(kept) >= _MOST_FOR_ONE:
-            kept.clear()
-        result = kept[key] = make()
+    try:
+        return kept[key]
+    except KeyError:
+        result = make()
+    if len(kept) >= _MOST_FOR_ONE:
+        kept.clear()
+    kept[key] = result
     return result

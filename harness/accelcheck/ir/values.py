@@ -61,14 +61,13 @@ def code_type(peak: int) -> type[np.generic]:
 
 
 def is_whole(array: Array) -> bool:
-    return bool(np.all(np.isfinite(array) & (array == np.rint(array))))
+    return bool((np.isfinite(array) & (array == np.rint(array))).all())
 
 
 def compact(array: Array) -> Array:
     """`array` with each axis along which it does not vary cut to length 1."""
-    for axis in range(array.ndim):
-        first = array.take([0], axis)
-        if np.all(array == first):
+    for axis, size in enumerate(array.shape):
+        if size > 1 and (array == (first := array.take([0], axis))).all():
             array = first
     return array
 

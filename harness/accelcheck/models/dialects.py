@@ -46,7 +46,6 @@ _ONNXRUNTIME_ATTRIBUTES = {
     "QLinearSoftmax": ("axis", "opset"),
     "QLinearAveragePool": (*_WINDOW, "ceil_mode", "count_include_pad", "channels_last"),
     "QLinearGlobalAveragePool": ("channels_last",),
-    "QLinearReduceMean": ("axes", "keepdims"),
     "MatMulIntegerToFloat": (),
     "DynamicQuantizeMatMul": (),
     "MatMulNBits": ("K", "N", "bits", "block_size", "accuracy_level", "weight_prepacked"),

@@ -14,9 +14,6 @@ from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, along
 from accelcheck.models.parts import Parts
 
-# The last opset in which ReduceMean's axes are an attribute.
-_AXES_AS_ATTRIBUTE = 17
-
 
 def _named(names: Sequence[str]) -> list[str]:
     return [name for name in names if name]
@@ -43,7 +40,7 @@ def _layout(p: Parts) -> dict[str, Any]:
 
 def _unary(p: Parts) -> Iterator[Node]:
     inputs, op, attributes = p.inputs(5), p.node.op.removeprefix("QLinear"), _layout(p)
-    opset = attributes.pop("opset", _AXES_AS_ATTRIBUTE if op == "ReduceMean" else p.node.opset)
+    opset = attributes.pop("opset", p.node.opset)
     if op == "Softmax":
         attributes.setdefault("axis", -1)
     x = yield from _dequantized(p, inputs[:3], "x")
@@ -201,7 +198,6 @@ FUSED: dict[str, Callable[[Parts], Iterator[Node]]] = {
     "QLinearSoftmax": _unary,
     "QLinearAveragePool": _unary,
     "QLinearGlobalAveragePool": _unary,
-    "QLinearReduceMean": _unary,
     "MatMulIntegerToFloat": _integer_matmul_to_float,
     "DynamicQuantizeMatMul": _dynamic_matmul,
     "MatMulNBits": _matmul_n_bits,
