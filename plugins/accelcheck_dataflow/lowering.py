@@ -137,7 +137,7 @@ class Lowering:
         if node.op == "DequantizeLinear":
             grid = self._input_grid(node.inputs[0])
             return Grid(one, grid.low - int(zero.max()), grid.high - int(zero.min()))
-        one_bit = node.op == "BipolarQuant" or (node.op == "Quant" and constant(self.graph, node.inputs[3]).item() == 1)
+        one_bit = node.op == "BipolarQuant" or (node.op == "Quant" and constant(self.graph, node.inputs[3]).max() == 1)
         one_step = node.op == "MultiThreshold" and constant(self.graph, node.inputs[1]).shape[1] == 1
         return Grid(one, low, high, bipolar=(one_bit or one_step) and (low, high) == (-1, 1))
 

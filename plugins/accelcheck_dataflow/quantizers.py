@@ -53,12 +53,12 @@ def stored_type(dtype: np.dtype[np.generic]) -> DataType:
     return DataType.parse(dtype.name)
 
 
-def _range(node: Node, bits: Array) -> tuple[int, int]:
-    kind, narrow = (
-        DataType.integer(int(bits.item()), node.attributes.get("signed", 1)),
-        node.attributes.get("narrow", 0),
-    )
-    return (kind.min + narrow, kind.max) if kind.signed else (0, kind.max - narrow)
+def _range(node: Node, bits: Array) -> tuple[Array, Array]:
+    """The least and the largest integer, which may differ by channel."""
+    count, narrow = 2.0 ** bits.astype(np.float64), node.attributes.get("narrow", 0)
+    if node.attributes.get("signed", 1):
+        return narrow - count // 2, count // 2 - 1
+    return np.zeros(bits.shape), count - 1 - narrow
 
 
 def read_quantizer(node: Node, operands: Sequence[Array], rank: int) -> Quantizer:
@@ -79,25 +79,32 @@ def read_quantizer(node: Node, operands: Sequence[Array], rank: int) -> Quantize
     scale, zero, bits, *rest = operands
     if node.op == "Trunc":
         return _trunc(node, mode, scale, zero, bits, *rest)
-    if bits.item() == 1 and node.attributes.get("signed", 1):
+    if np.any(bits == 1) and node.attributes.get("signed", 1):
+        if np.any(bits > 1):
+            raise Unsupported("bit widths that make only some channels bipolar are not supported")
         bipolar = not np.any(zero)
         return Quantizer(lambda x, s, z: np.where(x / s + z < 0, -1.0, 1.0), (scale, zero), scale, zero, -1, 1, bipolar)
     low, high = _range(node, bits)
-    return Quantizer(lambda x, s, z: rounded((x / s + z).clip(low, high), mode), (scale, zero), scale, zero, low, high)
+
+    def integers(x: Array, scale: Array, zero: Array, low: Array, high: Array) -> Array:
+        return rounded((x / scale + zero).clip(low, high), mode)
+
+    return Quantizer(integers, (scale, zero, low, high), scale, zero, int(low.min()), int(high.max()))
 
 
 def _trunc(node: Node, mode: str, scale: Array, zero: Array, in_bits: Array, *rest: Array) -> Quantizer:
     if len(rest) == 1:
         # This version does not clamp, so the thresholding unit works out its range from its input's.
-        ratio, low, high, out_scale, out_zero = 2.0 ** (in_bits - rest[0]), -(1 << 52), 1 << 52, scale, zero
+        ratio, out_scale, out_zero = 2.0 ** (in_bits - rest[0]), scale, zero
+        low, high = np.array(-(2.0**52)), np.array(2.0**52)
     else:
         ratio, (low, high), out_scale = 2.0 ** np.round(np.log2(rest[0] / scale)), _range(node, rest[1]), rest[0]
         out_zero = zero / ratio
 
-    def integers(x: Array, scale: Array, zero: Array, ratio: Array) -> Array:
+    def integers(x: Array, scale: Array, zero: Array, ratio: Array, low: Array, high: Array) -> Array:
         return rounded((rounded(x / scale + zero, "ROUND") / ratio).clip(low, high), mode)
 
-    return Quantizer(integers, (scale, zero, ratio), out_scale, out_zero, low, high)
+    return Quantizer(integers, (scale, zero, ratio, low, high), out_scale, out_zero, int(low.min()), int(high.max()))
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Splitter(Parts):
             return self._channels_last()
         if node.op in ("Conv", "ConvTranspose") and len(node.inputs) == 3:
             return self._biased()
-        if node.op in ("Add", "Sub", "Mul", "Div") and get("broadcast") and get("axis") is not None:
+        if get("broadcast") and get("axis") is not None:
             return self._old_broadcast()
         if node.op in _VIEWS:
             return self._view()
@@ -83,6 +83,11 @@ class Splitter(Parts):
             operands[2] = self.name("bias")
         yield from self.chain(operands[0], [("MatMul", operands[1]), *scaled, *(("Add", b) for b in operands[2:])])
 
+    def _cast_like(self) -> Iterator[Node]:
+        x, like = self.node.inputs
+        cast = self.cast(x, self.dtype(like))
+        yield replace(cast, attributes={**self.node.attributes, **cast.attributes})
+
     def _xnor(self) -> Iterator[Node]:
         """Counts the equal bits: half the sum of the bipolar products and their number."""
         for i, name in enumerate(self.node.inputs):
@@ -109,6 +114,7 @@ class Splitter(Parts):
 
 _SPLITS: dict[str, Callable[[Splitter], Iterator[Node]]] = {
     "Gemm": Splitter._gemm,
+    "CastLike": Splitter._cast_like,
     "QuantizeLinear": quantize_linear,
     "DequantizeLinear": dequantize_linear,
     **dict.fromkeys(("Quant", "BipolarQuant", "Trunc", "FloatQuant"), qonnx_quantizer),
