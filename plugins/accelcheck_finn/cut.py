@@ -35,8 +35,12 @@ _HLS_ONLY = {
 
 def edges(graph: Graph) -> tuple[Tensor, Tensor]:
     """The tensors at which the hardware starts and ends."""
-    if len(graph.inputs) != 1 or len(graph.outputs) != 1 or not graph.rowwise:
-        raise Unsupported("finn takes models with one input and one output, whose first axis is the batch")
+    if len(graph.inputs) != 1 or len(graph.outputs) != 1:
+        raise Unsupported("finn takes models with one input and one output")
+    if not graph.rowwise:
+        raise Unsupported(f"finn takes models whose first axis is the batch, but {graph.why_not_rowwise}")
+    if nested := [node for node in graph.producers.values() if node.proto.op_type in ("If", "Loop", "Scan")]:
+        raise Unsupported(f"{nested[-1]} has a graph of its own, and FINN takes no control flow")
     firsts = first_integers(graph, host_does=("Cast", "Clip", "DequantizeLinear"))
     lasts = last_integers(graph, host_does=partial(_is_left_to_host, graph))
     nodes = graph.between(firsts, lasts)

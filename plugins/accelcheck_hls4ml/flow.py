@@ -41,8 +41,10 @@ def _compiler() -> list[str]:
 
 def compile_job(job: Job, version: str) -> Artifact:
     model = job.model
-    if not isinstance(model, OnnxModel) or not model.graph.rowwise:
-        raise Unsupported(f"hls4ml takes ONNX models whose first axis is the batch, and {model.name} is not one")
+    if not isinstance(model, OnnxModel):
+        raise Unsupported(f"hls4ml takes ONNX models, and {model.name} is not one")
+    if not model.graph.rowwise:
+        raise Unsupported(f"hls4ml takes models whose first axis is the batch, but {model.graph.why_not_rowwise}")
     settings, proto = _settings(job), with_domains(model.proto).SerializeToString()
 
     def build(folder: Path) -> None:

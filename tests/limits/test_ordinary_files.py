@@ -115,7 +115,7 @@ def test_several_inputs_and_outputs_go_by_name_and_come_back_from_out(check):
         (X.astype(str), "not real numbers"),
         (X.astype(complex), "not real numbers"),
         (X.astype(ml_dtypes.bfloat16), "not real numbers"),
-        (np.where(X == 7, np.nan, X), "frame 1 holds nan"),
+        (np.where(X == 7, 1e300, X.astype(float)), "frame 1 holds 1e+300"),
     ],
 )
 def test_an_array_that_could_be_misread_is_refused(check, array, said):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accelcheck.cli.case import add_case_options, backend_options, load_case_model
-from accelcheck.errors import BadInput
+from accelcheck.errors import BadInput, CompilerFailure
 from accelcheck.support.progress import log
 from accelcheck.support.tables import counted, printable
 
@@ -62,8 +62,6 @@ def _reduce(options: argparse.Namespace) -> int:
     if not isinstance(model := load_case_model(options), OnnxModel):
         raise BadInput(f"reduce takes ONNX models, and {options.model} is not one")
     given, rng = backend_options(backend, options), np.random.default_rng(options.seed)
-    request = Request(options.frames, options.inputs, atol=options.atol, rtol=options.rtol)
-    frames = request.input_frames(model.inputs, generated(request, model, rng, backend.fixed_point))
     folder = TrackedFolder(options.out)
     for name in FILES:
         folder.refuse_foreign(name)
@@ -73,8 +71,18 @@ def _reduce(options: argparse.Namespace) -> int:
     def compile(candidate: OnnxModel) -> Build:
         return new_bench().compile(candidate, config=options.config, fifo_sizing=options.fifo_sizing, **given)
 
+    def gives_rtl() -> bool:
+        try:
+            return compile(model).artifact.graph is not None
+        except CompilerFailure:
+            return False
+
     # Every attempt would say that it compiles.
     log.setLevel(logging.WARNING)
+    # The frames are those that verify makes.
+    fixed_point = backend.fixed_point or (not options.inputs and gives_rtl())
+    request = Request(options.frames, options.inputs, None, options.atol, options.rtol, fixed_point)
+    frames = request.input_frames(model.inputs, generated(request, model, rng, fixed_point))
     reduced = reduce(
         model,
         frames,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -179,10 +180,10 @@ class Build:
     def _judging(self, request: Request, design: StreamGraph | None = None) -> Iterator[Judge]:
         record = self.bench.open_record(self.record.subject)
         self._run_records.append(record)
+        request = replace(request, fixed_point=bool(self.artifact.graph or (self.backend and self.backend.fixed_point)))
         with self.bench.working_on(record):
             with self.bench.logbook.stopwatch.stage("golden"):
-                fixed_point = bool(self.backend and self.backend.fixed_point)
-                reference = reference_for(request, self.model, design, self.bench.seed, fixed_point)
+                reference = reference_for(request, self.model, design, self.bench.seed, request.fixed_point)
                 if self._source and (fault := conversion_fault(self._source, reference)):
                     record.put(fault)
             yield Judge(self.bench, record, self.record, reference, self.artifact.explain)

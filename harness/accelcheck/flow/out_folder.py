@@ -11,7 +11,7 @@ import numpy as np
 from accelcheck.errors import BadInput
 from accelcheck.flow.build import Build
 from accelcheck.flow.run import Run
-from accelcheck.ir.frames import Frames, write_arrays
+from accelcheck.ir.frames import Frames, storable, write_arrays
 from accelcheck.results.result import Result
 from accelcheck.streams.reports import estimate_report, simulation_report
 from accelcheck.support.writing import TrackedFolder, write_atomically
@@ -100,7 +100,7 @@ class OutFolder:
             return
         with self.folder.writing(name) as path:
             if len(frames) == 1:
-                np.save(path, next(iter(frames.values())))
+                np.save(path, storable(next(iter(frames.values()))))
             else:
                 write_arrays(path, frames)
 

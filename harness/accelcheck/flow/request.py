@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ class Request:
     expect: Any = None
     atol: float | None = None
     rtol: float | None = None
+    fixed_point: bool = False
+    """Whether the device takes its inputs as integers or in fixed point, as hardware does."""
 
     def __post_init__(self) -> None:
         if self.frames is not None and not (isinstance(self.frames, int | np.integer) and self.frames > 0):
@@ -47,6 +49,8 @@ class Request:
             if count * elements > MAX_RUN_ELEMENTS:
                 raise BadInput(f"{count:,} frames hold more than {MAX_RUN_ELEMENTS:,} elements; run fewer at a time")
             return generate(count)
+        if self.fixed_point:
+            ports = [replace(port, takes_non_finite=False) for port in ports]
         frames = as_frames(self.inputs, ports, "the inputs")
         if self.frames not in (None, count := frame_count(frames)):
             raise BadInput(f"{self.frames} frames were asked for, but the inputs hold {count}")

@@ -66,9 +66,9 @@ def evaluate(
                 for name in node.inputs:
                     if last_use.get(name) is node:
                         values.pop(name, None)
-            for name, tensor in tensors.items():
+            for name in tensors:
                 value = values.get(name, graph.constants.get(name))
                 assert value is not None
                 array = value.codes if name in codes and isinstance(value, Quantized) else real(value)
-                results[name][chunk] = array.reshape(-1, *tensor.frame_shape)
+                results[name][chunk] = array.reshape(results[name][chunk].shape)
     return results

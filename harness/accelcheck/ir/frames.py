@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from accelcheck.datatypes import DataType
 from accelcheck.errors import BadInput, unknown
+from accelcheck.ir.values import float_info, is_float
 
 Frames = Mapping[str, NDArray[Any]]
 """Arrays by tensor name, with one frame for each index of the first axis."""
@@ -26,6 +27,8 @@ class Port:
     dtype: np.dtype[Any]
     values: DataType | None = None
     """The values that it may hold, where that is narrower than `dtype`."""
+    takes_non_finite: bool = False
+    """Whether given frames may hold NaN and infinity."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,9 @@ def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
         raise
     except MemoryError as error:
         raise BadInput(f"unable to read {path}: it does not fit in memory. {error}") from None
-    except Exception:  # zipfile, zlib and the parser of the header each have kinds of their own.
+    except Exception as error:  # zipfile, zlib and the parser of the header each have kinds of their own.
+        if "'<f1'" in str(error):
+            raise BadInput(f"unable to read {path}: numpy cannot read float8_e5m2 back; save it as float32") from None
         raise BadInput(f"unable to read {path}: it is not a whole .npy or .npz file of numbers") from None
 
 
@@ -86,7 +91,19 @@ def write_arrays(path: Path, arrays: Frames) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                np.save(member, storable(array), allow_pickle=False)
+
+
+def storable(array: NDArray[Any]) -> NDArray[Any]:
+    """numpy's files cannot name bfloat16, float8 or int4, so these go into a type that holds all their values."""
+    if array.dtype.type.__module__ == "numpy":
+        return array
+    return array.astype(np.float32 if is_float(array.dtype) else np.int8)
+
+
+def _is_raw(dtype: np.dtype[Any]) -> bool:
+    """The bare bytes that np.save makes of such a type."""
+    return issubclass(dtype.type, np.void) and dtype.names is None and dtype.itemsize <= 2
 
 
 def by_name(given: Any, names: Sequence[str], what: str) -> tuple[dict[str, NDArray[Any]], str]:
@@ -109,8 +126,8 @@ def by_name(given: Any, names: Sequence[str], what: str) -> tuple[dict[str, NDAr
         if name not in given:
             raise BadInput(f"{what}: there is no array named {name!r}")
         arrays[name] = array = np.asarray(given[name])
-        # ml_dtypes' numbers are of the kind V. So are records, and the bare bytes that np.save makes of a bfloat16.
-        if array.dtype.kind not in "fiubV" or issubclass(array.dtype.type, np.void):
+        # ml_dtypes' numbers are of the kind V, and so are records.
+        if array.dtype.kind not in "fiubV" or (issubclass(array.dtype.type, np.void) and not _is_raw(array.dtype)):
             raise BadInput(f"{what}: {name!r} holds {array.dtype}, not real numbers")
         if array.ndim == 0 or array.size == 0:
             raise BadInput(f"{what}: {name!r} has shape {array.shape}, which holds no frame")
@@ -126,6 +143,10 @@ def as_frames(given: Any, ports: Sequence[Port], what: str) -> dict[str, NDArray
 
 def shaped(array: NDArray[Any], port: Port, what: str) -> NDArray[Any]:
     """Frames may be flattened, or have more or fewer axes of length 1. Any other shape could be a wrong layout."""
+    if _is_raw(array.dtype):
+        if port.dtype.kind != "V" or port.dtype.itemsize != array.dtype.itemsize:
+            raise BadInput(f"{what}: {port.name!r} holds bare bytes, not real numbers; save it as float32")
+        array = array.view(port.dtype)
     given, wanted = ([size for size in shape if size != 1] for shape in (array.shape[1:], port.frame_shape))
     if given not in (wanted, [math.prod(wanted)]):
         needed = ", ".join(["frames", *map(str, port.frame_shape)])
@@ -139,13 +160,23 @@ def converted(array: NDArray[Any], port: Port, what: str) -> NDArray[Any]:
             at = tuple(np.argwhere(wrong)[0])
             raise BadInput(f"{what}: frame {at[0]} holds {array[at]}, {reason}")
 
+    array = array if array.dtype == port.dtype else storable(array)
     with np.errstate(all="ignore"):
         result = array.astype(port.dtype, copy=False)
-    if array.dtype.kind == "f" or port.dtype.kind == "f":
-        refuse(~np.isfinite(result if port.dtype.kind == "f" else array), "which is not a finite number")
-    if port.dtype.kind != "f" and result is not array:
+    is_finite = np.isfinite(storable(array))
+    if port.values or not (port.takes_non_finite and is_float(port.dtype)):
+        refuse(~is_finite, f"but {port.name!r} takes only finite numbers here")
+    if result is not array and is_float(port.dtype):
+        kept, limits = storable(result), float_info(port.dtype)
+        # The narrowest types have no infinity, or no NaN either, and saturate.
+        overflows = ~np.isfinite(kept) | (
+            np.abs(array.astype(np.float64)) / (1 + float(limits.eps) / 2) > float(limits.max)
+        )
+        is_lost = np.where(is_finite, overflows, (kept != array) & ~(np.isnan(kept) & np.isnan(array)))
+        refuse(is_lost, f"which {port.name!r} ({port.dtype}) cannot hold")
+    elif result is not array:
         refuse(
-            result != array,
+            storable(result) != array,
             f"which is not a value of {port.name!r} ({port.values.name if port.values else port.dtype})",
         )
     if kind := port.values:

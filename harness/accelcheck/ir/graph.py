@@ -44,7 +44,7 @@ class Graph:
     """Nodes in order, with constants folded and shapes known.
 
     Gemm is split into MatMul and Add, a Conv's bias is its own Add, and every operator that only changes a shape is
-    a `View` with a `shape` attribute.
+    a `View` with a `shape` attribute. If, Loop and Scan are unrolled, but for a `Loop` whose turns depend on the input.
     """
 
     inputs: tuple[str, ...]
@@ -58,6 +58,8 @@ class Graph:
     """The node behind each tensor, folded constants included."""
     rowwise: bool
     """Whether every node treats the rows of the first axis apart, so that frames can be stacked along it."""
+    why_not_rowwise: str = ""
+    """A clause for a message."""
 
     def __post_init__(self) -> None:
         # Backends read the same graph as golden.

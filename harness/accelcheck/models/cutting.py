@@ -6,11 +6,13 @@ import numpy as np
 import onnx
 
 from accelcheck.datatypes import DataType
+from accelcheck.errors import Unsupported
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.values import Array
 from accelcheck.models.annotations import annotate_type
-from accelcheck.models.importer import in_order, inlined
+from accelcheck.models.importer import inlined
 from accelcheck.models.onnx_model import OnnxModel
+from accelcheck.models.subgraphs import in_order, reads
 from accelcheck.models.writer import value_info
 
 
@@ -34,7 +36,7 @@ def extract(
     for _, node in reversed(in_order(proto.graph.node if nodes is None else nodes)):
         if any(name and name in needed and name not in given for name in node.output):
             kept.append(node)
-            needed.update(node.input)
+            needed.update(reads(node))
     read = [each for each in inputs if each.name in needed]
     weights = [tensor for name, tensor in tensors.items() if name in needed]
     graph = onnx.helper.make_graph(kept[::-1], proto.graph.name or "part", read, outputs, weights)
@@ -66,4 +68,11 @@ def part_of(model: OnnxModel, starts: Sequence[str], ends: Sequence[str]) -> Onn
     )
     types = {port.name: port.values for port in model.inputs if port.values} | whole_number_types(graph, starts)
     proto = extract(inlined(model.proto), inputs, outputs, types=types)
-    return OnnxModel(f"a part of {model.name}", lambda: proto)
+    made = {name for node in proto.graph.node for name in node.output}
+
+    def source() -> onnx.ModelProto:
+        if inner := [name for name in ends if name not in made and name in graph.producers and name not in starts]:
+            raise Unsupported(f"{graph.label(inner[0])} is no tensor of the file, so the model cannot be cut there")
+        return proto
+
+    return OnnxModel(f"a part of {model.name}", source)

@@ -72,7 +72,7 @@ class OnnxModel(Model):
 
     def _port(self, name: str, values: DataType | None) -> Port:
         tensor = self.graph.tensors[name]
-        return Port(name, tensor.frame_shape, tensor.dtype, values)
+        return Port(name, tensor.frame_shape, tensor.dtype, values, takes_non_finite=True)
 
     def evaluate(self, frames: Frames) -> Frames:
         return evaluate(self.graph, frames, self.graph.outputs)

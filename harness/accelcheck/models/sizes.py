@@ -10,7 +10,7 @@ from accelcheck.ir.node import Node
 from accelcheck.ir.values import Value, real
 
 _BROADCASTING = """Add Sub Mul Div Pow Mod Min Max Mean Sum Where PRelu And Or Xor BitShift BitwiseAnd BitwiseOr
-    BitwiseXor Equal Greater GreaterOrEqual Less LessOrEqual Quant BipolarQuant Trunc""".split()  # noqa: SIM905
+    BitwiseXor Equal Greater GreaterOrEqual Less LessOrEqual Quant BipolarQuant FloatQuant Trunc""".split()  # noqa: SIM905
 
 
 def elements_asked_for(node: Node, inputs: Sequence[Value | None]) -> float:
