@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from accelcheck.models import OnnxModel, value_info
+from accelcheck.models import OnnxModel, Writer, value_info
 
 
 def node(op, inputs, outputs="y", **attributes):
@@ -67,3 +67,22 @@ def assert_agrees_with_onnxruntime(made, frames=None):
         close = 2e-3 if array.dtype == np.float16 else 1e-5
         assert np.isclose(array, got[name], rtol=close, atol=close, equal_nan=True).mean() > 0.97
     assert not made.compare(frames, expected, got).failed
+
+
+def dense_layer(weight_bits=4, output_bits=7, domain=True):
+    """A QONNX layer of four outputs between two quantizers. A list of bit widths has one for each output."""
+    writer = Writer()
+
+    def quant(x, scale, bits):
+        return writer.node(
+            "Quant", x, *map(writer.constant, (scale, 0, bits)), signed=1, narrow=1, rounding_mode="ROUND"
+        )
+
+    x, weights = quant(writer.input("x", (1, 6)), 0.125, 4), quant(writer.constant(noise((6, 4))), 0.25, weight_bits)
+    # In the unit of the sums, so that there are no ties, which FINN rounds its own way.
+    proto = writer.model({quant(writer.node("MatMul", x, weights), 1 / 32, output_bits): (1, 4)})
+    if not domain:
+        del proto.opset_import[1:]
+        for each in proto.graph.node:
+            each.domain = ""
+    return OnnxModel("dense", lambda: proto)

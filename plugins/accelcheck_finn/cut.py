@@ -1,5 +1,6 @@
 """The part of a model that FINN gets: from its first integers to its last. The float head and tail stay on the host."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -63,9 +64,26 @@ def _refuse_what_has_no_rtl(graph: Graph, nodes: list[Node]) -> None:
             raise Unsupported(f"{node} needs FINN's layer {layer}, which exists only as HLS and so needs Vitis")
         if any(tensor.dtype != np.float32 for tensor in tensors):
             raise Unsupported(f"{node} does not work on float32 tensors, as FINN's QONNX front end needs")
+        if node.proto.op_type.startswith("QLinear") or node.proto.domain == "com.microsoft":
+            raise Unsupported(f"{node} has its quantizers inside it, and FINN takes only QONNX's")
+        for each in (node, *(_behind(graph, name) for name in node.inputs if name in graph.constants)):
+            if each and _has_widths_by_channel(graph, each):
+                raise Unsupported(f"{each} has a bit width for each channel, and FINN takes only one for a tensor")
         groups = node.attributes.get("group", 1)
         if groups > 1 and any(tensor.frame_shape[0] != groups for tensor in tensors):
             raise Unsupported(f"{node} has {groups} groups, and FINN takes only plain and depthwise convolutions")
+
+
+def _behind(graph: Graph, weights: str) -> Node | None:
+    """The node that makes a constant, before any change of its layout."""
+    node = graph.producers.get(weights)
+    return _behind(graph, node.inputs[0]) if node and node.op in ("View", "Transpose") else node
+
+
+def _has_widths_by_channel(graph: Graph, node: Node) -> bool:
+    if node.op not in ("Quant", "Trunc"):
+        return False
+    return any(math.prod(graph.constants[name].shape) > 1 for name in (node.inputs[3], node.inputs[-1]))
 
 
 def _is_left_to_host(graph: Graph, node: Node) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import math
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 _PROJECT = "design"
+_REFUSAL = re.compile(r"(?i:unsupported)|not suppor|Only scalar .* are suppor")
 
 
 class Unsupported(Exception):
@@ -26,7 +28,7 @@ def build(proto: bytes, folder: str, precision: str, granularity: str, part: str
             # Where it cannot move a scale, hls4ml only warns, and then fails in a later pass.
             texts = [str(error), *(str(each.message) for each in caught)]
             for text in texts:
-                if isinstance(error, NotImplementedError) or "unsupported" in text.lower() or "not suppor" in text:
+                if isinstance(error, NotImplementedError) or _REFUSAL.search(text):
                     raise Unsupported(f"hls4ml does not support the model: {text.removeprefix('ERROR: ')}") from None
             raise
     traced = [layer for layer in model.get_layers() if layer.get_attr("function_cpp")]
