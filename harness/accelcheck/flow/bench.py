@@ -141,7 +141,7 @@ class Bench(BenchSettings):
             graph = load_design(Path(design), model, parameters, self.target.clock_ns if self.target else None)
         metrics = {"estimated_cycles_per_frame": graph.cycles} if graph.cycles else {}
         artifact = Artifact(graph, metrics=metrics, details={"tables": {"Ports": port_table(graph)}})
-        resized = Resized(model, partial(self.rtl, design, **parameters)) if model else None
+        resized = Resized(model, lambda sized: self.rtl(design, sized, **parameters)) if model else None
         return Build(self, model, artifact, self.new_folder("build"), record=record, resized=resized)
 
     @property
