@@ -20,10 +20,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.14"
       - uses: actions/setup-node@v4
         with:
-          node-version: 22
+          node-version: 26
       - run: pip install ".[all]"
       - run: accelcheck install verilator allure
 

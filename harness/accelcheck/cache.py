@@ -97,7 +97,7 @@ def _trim(most: float) -> None:
 def _is_whole(folder: Path) -> bool:
     try:
         return bool(json.loads((folder / _SEAL).read_text()) == _fingerprints(folder))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -1,7 +1,5 @@
 """Draws mutants of a build, runs each as a test would, and tells what became of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool

@@ -1,7 +1,5 @@
 """Allure reports and nightly runs."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from accelcheck import hookimpl

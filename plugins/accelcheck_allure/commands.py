@@ -1,7 +1,5 @@
 """`accelcheck report` and `accelcheck nightly`."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from pathlib import Path

@@ -17,8 +17,8 @@ from accelcheck import BadInput, MissingTool, ToolError
 from accelcheck.plugin import TrackedFolder, process, read_json, read_text, tools, write_atomically
 from accelcheck_allure import categories
 
-VERSION = "3.18.0"
-OLDEST_NODE = 20
+VERSION = "3.34.1"
+OLDEST_NODE = 26
 HISTORY_LENGTH = 30
 _ANALYTICS = re.compile(
     r'<script async src="https://www\.googletagmanager\.com/[^>]*></script>\s*<script>.*?</script>', re.S
@@ -123,7 +123,7 @@ def _history_around(path: Path, entries: Sequence[dict[str, Any]]) -> tuple[list
     for index, line in enumerate(lines):
         try:
             earlier = {each["id"] for each in json.loads(line)["testResults"].values()}
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             raise BadInput(f"{path}: entry {index + 1} is not a run of Allure's history; remove that line") from None
         if earlier and earlier <= ids and len(earlier) >= len({entry.get("historyId") for entry in entries}):
             same = index

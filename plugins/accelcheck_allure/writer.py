@@ -1,7 +1,5 @@
 """On the controller: follows the run, and opens the Allure folder once it is known to use accelcheck."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`dataflow`: the built-in compiler from quantized networks to streaming RTL. It needs no vendor tool."""
 
-from __future__ import annotations
-
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 

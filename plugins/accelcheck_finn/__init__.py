@@ -1,7 +1,5 @@
 """FINN: its own transformations and RTL layers, with no vendor tool."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -85,7 +85,7 @@ class _Stages:
     def stage(self, name: str) -> Iterator[None]:
         try:
             yield
-        except (Unsupported, BadInput, OSError, MemoryError):
+        except Unsupported, BadInput, OSError, MemoryError:
             raise
         except Exception as error:
             if _REFUSAL.search(str(error)):

@@ -1,7 +1,5 @@
 """Compilers and runtimes for CPUs: onnxruntime, TVM, IREE, OpenVINO and Core ML."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The backend that all these compilers share. Each differs only in its driver, which runs in a child process."""
 
-from __future__ import annotations
-
 import math
 import sys
 from dataclasses import dataclass

@@ -70,7 +70,7 @@ def compile_job(worker: Worker, job: Job, options: Mapping[str, Any], limit: flo
         # Only a diagnosis: the verdict stands without it.
         try:
             return tapped()(frames)
-        except (CompilerFailure, Unsupported):
+        except CompilerFailure, Unsupported:
             return {}
 
     placements = [Placement(*each) for each in session.report["placements"] or ()]

@@ -1,7 +1,5 @@
 """TFLite files as models, with LiteRT's reference kernels as their golden model."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from accelcheck import hookimpl

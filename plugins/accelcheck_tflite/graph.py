@@ -130,7 +130,7 @@ def parse(content: bytes) -> list[Graph]:
         buffers = [_data(each, content) for each in model.buffers or ()]
         offsets = iter(_arena_offsets(model, buffers))
         graphs = [_graph(model, each, buffers, offsets) for each in model.subgraphs]
-    except (struct.error, LookupError, TypeError, ValueError, OverflowError):
+    except struct.error, LookupError, TypeError, ValueError, OverflowError:
         raise Damaged("it is damaged or cut short") from None
     if not graphs:
         raise Damaged("it holds no graph")

@@ -1,7 +1,5 @@
 """Arm Ethos-U through Vela."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING

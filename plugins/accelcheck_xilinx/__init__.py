@@ -1,7 +1,5 @@
 """AMD (Xilinx) FPGAs: their targets, synthesis with Yosys and Vivado, and PYNQ boards."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -9,7 +9,7 @@ import tempfile
 import time
 import zlib
 from pathlib import Path
-from typing import Any, Callable  # noqa: UP035
+from typing import Any, Callable
 
 CLOCK_RANGE = (0.95, 1.005)
 """Of the frequency that the overlay was built for. The dividers may fall a little short, but must not overclock."""
@@ -58,7 +58,7 @@ class Streamer:
         """The bytes of each output, and the seconds that they took."""
         if self.counter is not None:
             self.counter.mmio.write(0, frames)
-        for port, data in zip(self.senders, inputs):  # noqa: B905
+        for port, data in zip(self.senders, inputs):
             port.buffer[: len(data)] = memoryview(data)
             port.buffer.flush()
         left = {port: frames * port.frame_bytes for port in self.receivers + self.senders}
@@ -104,7 +104,7 @@ class Streamer:
         for first in range(0, frames, batch):
             count = min(batch, frames - first)
             outputs, _ = self.transfer([_frames(port, first, count) for port in self.senders], count)
-            for port, data in zip(self.receivers, outputs):  # noqa: B905
+            for port, data in zip(self.receivers, outputs):
                 port.data += data
 
     def best_time(self, count: int) -> tuple[float, bool]:

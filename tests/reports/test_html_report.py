@@ -178,7 +178,7 @@ def test_what_is_missing_or_damaged_is_named(project, cli, monkeypatch):
     monkeypatch.setenv("PATH", str(project.path))
     for command in (["report"], ["install", "allure"]):
         status, text = cli(*command)
-        assert (status, "Install Node.js 20 or later" in text) == (3, True)
+        assert (status, "Install Node.js 26 or later" in text) == (3, True)
     Path("allure-results/cut-result.json").write_text('{"name": ')
     status, text = cli("report")
     assert (status, "cut-result.json:1: not valid JSON" in text) == (2, True)

@@ -1,7 +1,5 @@
 """The options that say what to build and how to run it, which several commands share."""
 
-from __future__ import annotations
-
 import argparse
 import runpy
 import traceback

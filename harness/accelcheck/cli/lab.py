@@ -1,7 +1,5 @@
 """The commands that look after this machine: install, doctor and targets."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """`accelcheck mutate`: plants faults in a build, and reports which of them a run catches."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import logging

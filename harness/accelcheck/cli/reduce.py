@@ -1,7 +1,5 @@
 """`accelcheck reduce`: shrinks a failing case, and writes it out for a bug report."""
 
-from __future__ import annotations
-
 import argparse
 import logging
 import math

@@ -1,7 +1,5 @@
 """The end of a command that checks a case: its files, its printed verdict and its exit status."""
 
-from __future__ import annotations
-
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 

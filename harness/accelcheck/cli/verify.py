@@ -1,7 +1,5 @@
 """`accelcheck verify`: one case, from the command line."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shlex

@@ -1,7 +1,5 @@
 """A compiled model or a user's design, ready to run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace

@@ -38,7 +38,7 @@ def _design(build: Build) -> engines.Compilation:
 def _verdicts(results: Path) -> list[Verdict]:
     try:
         cases = list(ElementTree.parse(results).iter("testcase"))
-    except (OSError, ElementTree.ParseError):
+    except OSError, ElementTree.ParseError:
         return []
     verdicts = []
     for case in cases:

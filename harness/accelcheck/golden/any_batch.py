@@ -18,12 +18,12 @@ class Form:
     constants: Mapping[str, Array] = field(default_factory=dict)
     """Those that only this form reads."""
 
-    def with_operand(self, place: int, value: Any) -> "Form":
+    def with_operand(self, place: int, value: Any) -> Form:
         name, inputs = f"{self.node.outputs[0]}/any batch {place}", list(self.node.inputs)
         inputs[place] = name
         return Form(replace(self.node, inputs=tuple(inputs)), {**self.constants, name: np.array(value)})
 
-    def with_attributes(self, opset: int = 0, **attributes: Any) -> "Form":
+    def with_attributes(self, opset: int = 0, **attributes: Any) -> Form:
         node = replace(self.node, attributes={**self.node.attributes, **attributes}, opset=max(opset, self.node.opset))
         return Form(node, self.constants)
 

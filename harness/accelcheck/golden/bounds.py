@@ -32,7 +32,7 @@ class Bounded:
     exact: Array | bool = False
 
     @cached_property
-    def as_written(self) -> "Bounded":
+    def as_written(self) -> Bounded:
         """With no radius where it is exact."""
         bounded = Bounded(self.value, np.where(self.exact, 0.0, self.radius))
         vars(bounded)["centre"] = self.centre

@@ -58,7 +58,7 @@ def _gives(node: Node, values: Mapping[str, Value], batches: Sequence[Sequence[A
         expected = [np.concatenate(parts)[chosen] for parts in zip(*batches, strict=True)]
     except Exception:  # It cannot take this many rows.
         return False
-    return all(map(_same, results, expected))
+    return all(map(_same, results, expected, strict=True))
 
 
 def _same(got: Array, expected: Array) -> bool:

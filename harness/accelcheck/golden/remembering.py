@@ -2,14 +2,13 @@
 
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 _MOST_FOR_ONE = 8
 _KEPT: dict[int, dict[Hashable, Any]] = {}
 
 
-def remembered(owner: object, key: Hashable, make: Callable[[], T]) -> T:
+def remembered[T](owner: object, key: Hashable, make: Callable[[], T]) -> T:
     """`owner` must never change. What `make` gives must not refer to it, or neither would be freed."""
     if id(owner) not in _KEPT:
         _KEPT[id(owner)] = {}

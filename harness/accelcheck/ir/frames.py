@@ -63,7 +63,7 @@ def _read_tensor(path: Path) -> NDArray[Any]:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             raise BadInput(f"unable to read {path}: its values are in another file")
         return onnx.numpy_helper.to_array(tensor).copy()
-    except (DecodeError, ValueError, TypeError, KeyError):
+    except DecodeError, ValueError, TypeError, KeyError:
         raise BadInput(f"unable to read {path}: it is not a whole ONNX tensor") from None
 
 

@@ -57,7 +57,7 @@ class Axes:
     """For each input, the size or the name of each axis. Axis 2 of `x` is called `x:2` if the file gives no name."""
 
     @classmethod
-    def of(cls, inputs: Sequence[onnx.ValueInfoProto]) -> "Axes":
+    def of(cls, inputs: Sequence[onnx.ValueInfoProto]) -> Axes:
         return cls({info.name: _declared(info) for info in inputs})
 
     @cached_property

@@ -54,11 +54,11 @@ class Model(ABC):
         """What these frames reach inside the model, where that can be told."""
         return None
 
-    def private_copy(self) -> "Model":
+    def private_copy(self) -> Model:
         """The model for a backend, which may change it without changing what golden computes."""
         return self
 
-    def with_input_type(self, dtype: DataType) -> "Model":
+    def with_input_type(self, dtype: DataType) -> Model:
         raise BadInput(f"{self.name} states its own input type")
 
     @property
@@ -76,17 +76,17 @@ class Model(ABC):
         """Those of `dims` that nobody chose, apart from a batch whose rows are the frames."""
         return {}
 
-    def with_dims(self, dims: Dims) -> "Model":
+    def with_dims(self, dims: Dims) -> Model:
         """With these sizes for symbolic axes. Frames of other sizes are then an error."""
         if dims:
             raise BadInput(f"{self.name} has no symbolic axis, so it cannot take {spelled(dims)}")
         return self
 
-    def with_shared_dims(self, dims: Dims) -> "Model":
+    def with_shared_dims(self, dims: Dims) -> Model:
         """As `with_dims`, for sizes that many models share. Each takes those that it has left open."""
         return self
 
-    def sized_for(self, inputs: Any) -> "Model":
+    def sized_for(self, inputs: Any) -> Model:
         """With the sizes that these frames have. It is the same object if they are the sizes in use."""
         return self
 

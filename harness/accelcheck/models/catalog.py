@@ -1,7 +1,5 @@
 """Models that users can ask for by name, and their bit widths."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -36,7 +36,7 @@ class Draft:
     """Those that make them."""
     producers: dict[str, Node] = field(default_factory=dict)
 
-    def copy(self) -> "Draft":
+    def copy(self) -> Draft:
         return Draft(dict(self.values), dict(self.dtypes), dict(self.varying), list(self.nodes), dict(self.producers))
 
     def dtype(self, name: str) -> np.dtype[Any]:
@@ -59,7 +59,7 @@ class Draft:
         try:
             for part in Splitter(node, self.values, self.dtype, self.varying).parts():
                 self._add_part(part)
-        except (BadInput, MemoryError):
+        except BadInput, MemoryError:
             raise
         except Exception as error:  # numpy and the reference evaluator raise many kinds.
             raise BadInput(f"{node} cannot be evaluated: {error.__cause__ or error}") from error

@@ -102,19 +102,19 @@ class OnnxModel(Model):
         coverage.add_inputs(frames)
         return coverage
 
-    def private_copy(self) -> "OnnxModel":
+    def private_copy(self) -> OnnxModel:
         private = copy.copy(self)
         private._private_proto = copy.deepcopy(self.proto)
         if self.symbolic_axes:
             self._axes.fix(private._private_proto.graph, self.dims)
         return private
 
-    def with_input_type(self, dtype: DataType) -> "OnnxModel":
+    def with_input_type(self, dtype: DataType) -> OnnxModel:
         model = self._variant()
         model.input_type = dtype
         return model
 
-    def _variant(self) -> "OnnxModel":
+    def _variant(self) -> OnnxModel:
         model = copy.copy(self)
         model._original, model._private_proto, model._resized = model, None, {}
         return model
@@ -137,7 +137,7 @@ class OnnxModel(Model):
         chosen = {*self._given_dims, *self._dims_of_inputs, *(self._axes.batches if self.graph.rowwise else ())}
         return {name: size for name, size in self.dims.items() if name not in chosen}
 
-    def with_dims(self, dims: Dims) -> "Model":
+    def with_dims(self, dims: Dims) -> Model:
         if not dims or not self.symbolic_axes:
             return super().with_dims(dims)
         model, axes = self._variant(), self._axes
@@ -145,13 +145,13 @@ class OnnxModel(Model):
             model._given_dims = {**self._given_dims, **axes.checked(dims)}
         return model
 
-    def with_shared_dims(self, dims: Dims) -> "Model":
+    def with_shared_dims(self, dims: Dims) -> Model:
         if not dims:
             return self
         left_open = {name.lower() for name in self.symbolic_axes if name not in self._given_dims}
         return self.with_dims({name: size for name, size in dims.items() if name.lower() in left_open})
 
-    def sized_for(self, inputs: Any) -> "OnnxModel":
+    def sized_for(self, inputs: Any) -> OnnxModel:
         axes = self._axes
         if inputs is None or not axes.names:
             return self
@@ -236,7 +236,7 @@ def read_onnx(path: Path) -> OnnxModel:
         onnx.load_external_data_for_model(proto, str(path.absolute().parent))
     except OSError as error:
         raise BadInput(f"unable to read {path}: {error.strerror or error}") from None
-    except (DecodeError, UnicodeDecodeError):
+    except DecodeError, UnicodeDecodeError:
         raise BadInput(f"unable to read {path}: it is not an ONNX model, or it is cut short") from None
     except (onnx.checker.ValidationError, ValueError) as error:
         raise BadInput(f"unable to read {path}: its external data cannot be loaded: {error}") from None

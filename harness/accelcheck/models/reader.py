@@ -33,7 +33,7 @@ class Scope:
 
 
 class Reader:
-    def __init__(self, draft: Draft, opset: int, control_flow: Mapping[str, Callable[["Site"], list[str]]]) -> None:
+    def __init__(self, draft: Draft, opset: int, control_flow: Mapping[str, Callable[[Site], list[str]]]) -> None:
         """Each rule in `control_flow` adds the nodes that stand for one node, and returns its results."""
         self.draft, self.opset, self._control_flow = draft, opset, control_flow
         self.nested_nodes = 0

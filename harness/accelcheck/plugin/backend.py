@@ -1,7 +1,5 @@
 """What a compiler plugin implements, and what it is given and gives back."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any

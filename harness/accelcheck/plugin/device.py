@@ -1,7 +1,5 @@
 """Anything that frames can be run on, and what it reports. A device gives no verdict on its outputs; the flow does."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The hooks that plugins implement. A plugin is a module named in the `accelcheck` entry-point group, or a conftest."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import pluggy

@@ -1,7 +1,5 @@
 """The `offload` check: which nodes a backend gave to the accelerator, and which fell back to the host."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any

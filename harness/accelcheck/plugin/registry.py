@@ -1,7 +1,5 @@
 """Finds the plugins, and looks up by name what they offer."""
 
-from __future__ import annotations
-
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """`accelcheck.matrix`: one pytest case for each combination of models, bit widths and any other axis."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -96,7 +96,7 @@ def _judging_errors(item: pytest.Item) -> Iterator[None]:
     __tracebackhide__ = True
     try:
         yield
-    except (pytest.skip.Exception, unittest.SkipTest):
+    except pytest.skip.Exception, unittest.SkipTest:
         _fail_for(_faults(item))
         raise
     except Exception as error:

@@ -1,7 +1,5 @@
 """The entry point. It stays inert until a test uses `accel` or `matrix`, or one of our options is given."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """Gathers the results on the controller, and prints the table. It imports nothing more until a result arrives."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from collections import Counter

@@ -1,7 +1,5 @@
 """A model with its inputs, and the edits that make one smaller. An edit may give an invalid model."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Tries smaller and smaller cases, and keeps each that fails as the first did."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import re
@@ -97,7 +95,7 @@ def _is_sound(case: Case) -> bool:
     """Valid by onnx's own checker, with finite results: a bug report on any other model would be thrown out."""
     try:
         onnx.checker.check_model(standard_model(case.model), full_check=True)
-    except (BadInput, onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+    except BadInput, onnx.checker.ValidationError, onnx.shape_inference.InferenceError:
         return False
     return all(np.isfinite(array).all() and array.size for array in case.model.evaluate(case.frames).values())
 

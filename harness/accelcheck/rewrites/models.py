@@ -21,7 +21,7 @@ def chain(shape: Sequence[int], *steps: str | tuple[Any, ...], input_type: str |
     for op, *operands in ((step,) if isinstance(step, str) else step for step in steps):
         attributes = operands.pop() if operands and isinstance(operands[-1], dict) else {}
         kinds = [each.dtype if isinstance(each, np.ndarray) and each.dtype.kind != "f" else "f4" for each in operands]
-        x = writer.node(op, x, *map(writer.constant, operands, kinds), **attributes)
+        x = writer.node(op, x, *map(writer.constant, operands, kinds, strict=True), **attributes)
     return model_of(writer, x, input_type=input_type)
 
 

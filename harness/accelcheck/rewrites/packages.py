@@ -1,7 +1,5 @@
 """Rewrites as backends: to compile is to rewrite, and to run is to evaluate the rewritten model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path

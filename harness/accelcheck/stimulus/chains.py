@@ -56,7 +56,7 @@ class Chain:
             fractions = end.fractions(frame)[self.places]
             yield start.at(np.where(first > last, 1 - fractions, fractions))
 
-    def then(self, node: Node) -> "Chain":
+    def then(self, node: Node) -> Chain:
         return Chain(self.graph, self.start, (*self.nodes, node))
 
     def keeps_size(self, node: Node) -> bool:

@@ -34,21 +34,21 @@ class Domain:
     counts: bool = False
     """Whether the values are indices or amounts, of which every one is worth trying."""
 
-    def __and__(self, other: "Domain") -> "Domain":
+    def __and__(self, other: Domain) -> Domain:
         low, high = np.maximum(self.low, other.low), np.minimum(self.high, other.high)
         return Domain(low, high, np.fmax(self.pole, other.pole), self.counts or other.counts)
 
     def holds(self, values: Array) -> Array:
         return np.asarray((values >= self.low) & (values <= self.high) & (values != self.pole))
 
-    def before(self, gain: Array | float, offset: Array | float) -> "Domain":
+    def before(self, gain: Array | float, offset: Array | float) -> Domain:
         """The domain of x, if this is that of `gain * x + offset`."""
         gain = np.where(gain == 0, np.nan, gain)
         a, b, pole = ((each - offset) / gain for each in (self.low, self.high, self.pole))
         low, high = np.minimum(a, b), np.maximum(a, b)
         return Domain(np.where(low == low, low, -np.inf), np.where(high == high, high, np.inf), pole, self.counts)
 
-    def of_sources(self, sources: Array, size: int) -> "Domain":
+    def of_sources(self, sources: Array, size: int) -> Domain:
         """The flat domain of a tensor, if this is that of a copy of its elements `sources`. -1 is none of them."""
         parts = []
         for join, start, part in (
@@ -60,7 +60,7 @@ class Domain:
             join.at(parts[-1], sources.ravel(), np.broadcast_to(part, sources.shape).ravel())
         return Domain(parts[0][:-1], parts[1][:-1], parts[2][:-1], self.counts)
 
-    def shaped(self, shape: tuple[int, ...]) -> "Domain":
+    def shaped(self, shape: tuple[int, ...]) -> Domain:
         low, high, pole = (np.reshape(x, shape) if np.ndim(x) else x for x in (self.low, self.high, self.pole))
         return Domain(low, high, pole, self.counts)
 

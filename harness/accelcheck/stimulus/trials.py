@@ -86,7 +86,7 @@ class Trials:
                         self._note(step, trial, chunk)
                         if with_peaks:
                             self._note_peaks(step, trial, chunk)
-                except (ValueError, IndexError):
+                except ValueError, IndexError:
                     trial.fits[chunk], trial.distance[chunk] = False, np.inf
         return trial
 

@@ -4,7 +4,7 @@ import json
 import tomllib
 from collections import Counter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 
@@ -32,9 +32,6 @@ class WrongKey(ValueError):
         self.key = key
 
 
-S = TypeVar("S", bound=Schema)
-
-
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -60,7 +57,7 @@ def read_json(path: Path) -> Any:
         raise BadInput(f"{path}: not valid JSON: {error}") from None
 
 
-def read_toml(path: Path, schema: type[S]) -> S:
+def read_toml[S: Schema](path: Path, schema: type[S]) -> S:
     try:
         return schema.model_validate(tomllib.loads(read_text(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -1,7 +1,5 @@
 """`accelcheck finn-build`."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import pydantic
 
@@ -10,7 +10,6 @@ from accelcheck import BadInput, Check
 from accelcheck.plugin import in_words, read_json, throughput_check
 
 _Count = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
-_T = TypeVar("_T")
 
 
 class _Estimate(pydantic.BaseModel):
@@ -49,7 +48,7 @@ class Reports:
     checks: list[Check] = field(default_factory=list)
 
 
-def _read(path: Path, kind: type[_T], data: Any = None) -> _T:
+def _read[T](path: Path, kind: type[T], data: Any = None) -> T:
     try:
         return pydantic.TypeAdapter(kind).validate_python(read_json(path) if data is None else data)
     except pydantic.ValidationError as error:

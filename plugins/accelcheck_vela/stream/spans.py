@@ -63,7 +63,7 @@ class Span:
             address += position * stride
         return address
 
-    def meets(self, other: "Span") -> bool:
+    def meets(self, other: Span) -> bool:
         if self.region != other.region or self.low >= other.high or other.low >= self.high:
             return False
         if not self.axes and not other.axes:
@@ -78,7 +78,7 @@ class Span:
         shape, strides = zip((2, self.start), *self.axes, (self.length, 1), strict=True)
         return as_strided(_ANCHOR, shape, strides, writeable=False)[1]
 
-    def without_repeats(self) -> "Span":
+    def without_repeats(self) -> Span:
         """The same bytes, less the axes of stride 0, with which a compiler broadcasts."""
         axes = [axis for axis in self.axes if axis[1]]
         return self if axes == self.axes else Span(self.region, self.start, self.length, axes)

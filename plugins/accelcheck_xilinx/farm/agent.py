@@ -16,7 +16,7 @@ import threading
 import time
 import traceback
 from pathlib import Path
-from typing import Any, Callable, NoReturn  # noqa: UP035
+from typing import Any, Callable, NoReturn
 
 LOCK = Path(os.environ.get("ACCELCHECK_BOARD_LOCK", "/run/lock/accelcheck-board"))
 ANSWER, BEAT = "accelcheck-answer ", "accelcheck-beat\n"

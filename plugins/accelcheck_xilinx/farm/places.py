@@ -74,7 +74,7 @@ class Coordinator:
             place.name, self._targets.get(target.lower(), target), holder, place.tags.get(ASIDE_TAG), untouched
         )
 
-    def take(self, name: str) -> "PlaceLease | None":
+    def take(self, name: str) -> PlaceLease | None:
         holder = f"{socket.gethostname()}/accelcheck-{self.lease_seconds:g}s-{uuid.uuid4().hex[:12]}"
         with self.connect() as stub, self._session(stub, holder) as services:
             try:
