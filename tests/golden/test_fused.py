@@ -99,12 +99,18 @@ def test_a_code_that_is_off_by_one_fails():
     [
         ("gemm", {"beta": 2.0}, "the attribute 'beta'"),
         ("dequantize", {"block_size": 2}, "the attribute 'block_size'"),
+        ("same pool", {"auto_pad": "SAME"}, "auto_pad=SAME is not supported"),
         ("four bits", {"accuracy_level": 4}, "an accuracy_level above 1"),
     ],
 )
 def test_what_is_not_covered_is_refused_by_name(name, attributes, said):
     with pytest.raises(accelcheck.Unsupported, match=said):
         built(name, **attributes)
+
+
+def test_a_missing_attribute_is_named():
+    with pytest.raises(accelcheck.BadInput, match="lacks its attribute 'opset'"):
+        built("softmax", opset=None)
 
 
 def test_another_operator_of_the_domain_is_refused_by_name():

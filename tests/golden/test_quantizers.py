@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 
 import accelcheck
@@ -235,3 +236,38 @@ def test_a_quantizer_with_no_domain_is_taken_as_qonnx_s(name):
 def test_other_operators_of_qonnx_need_their_domain():
     with pytest.raises(accelcheck.BadInput, match="has no operator 'MultiThreshold'"):
         without_domains(chain(MAP, multithreshold(3))).golden(np.zeros(MAP))
+
+
+def branching(before, then):
+    text = f"""<ir_version: 8, opset_import: ["" : 13, "qonnx.custom_op.general" : 1]>
+        model (float[1, 2] x) => (float[1, 2] y) <float half = {{0.5}}, float shift = {{3}}, bool yes = {{1}}> {{
+            q = {before}
+            y = If<then_branch = t () => (float[1, 2] a) {{ a = {then} }},
+                   else_branch = e () => (float[1, 2] b) {{ b = Neg(q) }}>(yes)
+        }}"""
+    return OnnxModel("branching", lambda: onnx.parser.parse_model(text))
+
+
+def test_lowering_keeps_the_weights_that_only_a_branch_reads():
+    assert_lowers(branching("qonnx.custom_op.general.BipolarQuant(x, half)", "Add(q, shift)"))
+
+
+def test_lowering_refuses_a_quantizer_inside_a_branch():
+    with pytest.raises(accelcheck.Unsupported, match="BipolarQuant inside If"):
+        standard_model(branching("Neg(x)", "qonnx.custom_op.general.BipolarQuant(q, half)"))
+
+
+@pytest.mark.parametrize("op", ["Pow", "Greater"])
+def test_the_broadcast_axis_of_opset_6_is_followed(op):
+    writer = Writer()
+    y = writer.node(op, writer.input("input", (1, 2, 2)), writer.constant([1, 3]), broadcast=1, axis=1)
+    expected = [[2, 2], [8, 8]] if op == "Pow" else [[True, True], [False, False]]
+    assert model_of(writer, y, opset=6).golden(np.full((1, 2, 2), 2)).tolist() == [expected]
+
+
+@pytest.mark.parametrize(("dtype", "expected"), [(np.float64, 2.75), (np.int32, 2)])
+def test_cast_like_takes_the_type_of_its_second_input(dtype, expected):
+    writer = Writer()
+    y = writer.node("CastLike", writer.input("input", (1, 1)), writer.constant(0, dtype))
+    got = model_of(writer, y, opset=15).golden([[2.75]])
+    assert (got.dtype, got.item()) == (dtype, expected)

@@ -312,7 +312,7 @@ def _quantize_linear(node: Node, shape: Shape, scale: Array, zero: Array | None 
 
     def step(x: Array) -> Array:
         # Unlike Quant, this adds the zero point after rounding.
-        steps = np.empty_like(x, kind)
+        steps: Array = np.empty_like(x, kind)
         np.rint(x, out=steps)
         if offset.any():
             steps += offset

@@ -50,7 +50,7 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 def float_info(dtype: np.dtype[Any]) -> Any:
     """As `np.finfo`, for every type that `is_float`."""
-    return ml_dtypes.finfo(dtype)
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def code_type(peak: int) -> type[np.generic]:

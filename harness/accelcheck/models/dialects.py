@@ -1,11 +1,12 @@
 """Which operator a node stands for, among ONNX's own and those of other domains."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import onnx
 
 from accelcheck.errors import BadInput, Unsupported
-from accelcheck.golden.covered import check_covered
+from accelcheck.golden.covered import COVERED, check_covered
 from accelcheck.ir.node import Node
 from accelcheck.models.splitting import CHANNELS_LAST
 from accelcheck.models.writer import QONNX_DOMAIN
@@ -50,6 +51,15 @@ _ONNXRUNTIME_ATTRIBUTES = {
     "DynamicQuantizeMatMul": (),
     "MatMulNBits": ("K", "N", "bits", "block_size", "accuracy_level", "weight_prepacked"),
 }
+_REQUIRED = {
+    "Im2Col": ("kernel_size",),
+    "MaxPoolNHWC": ("kernel_shape",),
+    "QuantAvgPool2d": ("stride", "kernel", "ibits", "obits"),
+    "QLinearConcat": ("axis",),
+    "QLinearSoftmax": ("opset",),
+    "QLinearAveragePool": ("kernel_shape",),
+    "MatMulNBits": ("K", "N", "block_size"),
+}
 QONNX_OPS = {op: op for op in _QONNX_ATTRIBUTES} | {"IntQuant": "Quant"}
 
 
@@ -86,7 +96,16 @@ def recognised(node: Node) -> Node:
     known = {QONNX_DOMAIN: _QONNX_ATTRIBUTES, ONNXRUNTIME_DOMAIN: _ONNXRUNTIME_ATTRIBUTES}.get(domain, {})
     if op not in known:
         raise Unsupported(f"{node}: the operator {op!r} of domain {node.proto.domain!r} is not supported")
-    for name in node.attributes:
-        if name not in known[op]:
-            raise Unsupported(f"{node}: the attribute {name!r} is not supported")
+    _check_attributes(node, known[op])
     return replace(node, op=QONNX_OPS.get(op, op))
+
+
+def _check_attributes(node: Node, known: Container[str]) -> None:
+    for name in node.attributes:
+        if name not in known:
+            raise Unsupported(f"{node}: the attribute {name!r} is not supported")
+    for name in _REQUIRED.get(node.op, ()):
+        if name not in node.attributes:
+            raise BadInput(f"{node} lacks its attribute {name!r}")
+    if (padding := node.attributes.get("auto_pad", "NOTSET")) not in COVERED["Conv"].attributes["auto_pad"]:
+        raise Unsupported(f"{node}: auto_pad={padding} is not supported")

@@ -159,7 +159,7 @@ def _unpacked(packed: Array, bits: int) -> Array:
 def _matmul_n_bits(p: Parts) -> Iterator[Node]:
     """Floats times weights of a few bits. Each column's weights are packed in blocks, with a scale for each."""
     (x, weights, scales, zeros, groups, bias), get = p.inputs(6), p.node.attributes.get
-    depth, columns, block, bits = get("K"), get("N"), get("block_size"), get("bits", 4)
+    depth, columns, block, bits = *(p.node.attributes[name] for name in ("K", "N", "block_size")), get("bits", 4)
     refused = {
         "the input g_idx": groups,
         "an accuracy_level above 1, which leaves the precision to the runtime,": get("accuracy_level", 0) > 1,

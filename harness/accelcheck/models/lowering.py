@@ -1,6 +1,6 @@
 """Rewrites a QONNX model in standard ONNX operators, for compilers that know no others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
@@ -10,9 +10,10 @@ from accelcheck.golden.minifloats import Minifloat
 from accelcheck.golden.quantizers import code_ends, float_quant_format, threshold_axis
 from accelcheck.ir.values import Array, along, real
 from accelcheck.models.dialects import ONNXRUNTIME_DOMAIN, QONNX_OPS, STANDARD_DOMAINS, domain_of, with_domains
-from accelcheck.models.importer import graph_inputs, in_order, inlined
+from accelcheck.models.importer import graph_inputs, inlined
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.splitting import CHANNELS_LAST
+from accelcheck.models.subgraphs import all_nodes, in_order, reads, subgraphs
 from accelcheck.models.writer import Writer, value_info
 
 # Round came with opset 11, as did Clip's bounds as inputs.
@@ -37,18 +38,25 @@ def standard_model(model: OnnxModel) -> onnx.ModelProto:
     opsets = [each for each in proto.opset_import if each.domain in STANDARD_DOMAINS]
     version = opsets[0].version if opsets else 13
     proto.ir_version = max(4, onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True))
+    _refuse_nested_qonnx(nodes)
     if any(map(_is_qonnx, nodes)):
         proto = _lowered(proto, model, version)
         version = max(version, _OLDEST_OPSET)
     del proto.opset_import[:]
     proto.opset_import.add(domain="", version=version)
-    if any(node.domain == ONNXRUNTIME_DOMAIN for node in nodes):
+    if any(node.domain == ONNXRUNTIME_DOMAIN for node in all_nodes(proto.graph)):
         proto.opset_import.add(domain=ONNXRUNTIME_DOMAIN, version=1)
     return proto
 
 
 def _is_qonnx(node: onnx.NodeProto) -> bool:
     return domain_of(node) not in ("", ONNXRUNTIME_DOMAIN)
+
+
+def _refuse_nested_qonnx(nodes: Sequence[onnx.NodeProto]) -> None:
+    for outer in nodes:
+        if nested := [node for graph in subgraphs(outer) for node in all_nodes(graph) if _is_qonnx(node)]:
+            raise Unsupported(f"{nested[0].op_type} inside {outer.op_type} has no form in standard ONNX operators here")
 
 
 def _lowered(proto: onnx.ModelProto, model: OnnxModel, version: int) -> onnx.ModelProto:
@@ -75,7 +83,7 @@ def _lowered(proto: onnx.ModelProto, model: OnnxModel, version: int) -> onnx.Mod
         writer.nodes[-1].output[0] = node.output[0]
         nodes += writer.nodes
         proto.graph.initializer.extend(writer.initializers)
-    used = {name for node in nodes for name in node.input} | {each.name for each in proto.graph.output}
+    used = {name for node in nodes for name in reads(node)} | {each.name for each in proto.graph.output}
     kept = [each for each in proto.graph.initializer if each.name in used]
     del proto.graph.node[:], proto.graph.initializer[:]
     proto.graph.node.extend(nodes)
