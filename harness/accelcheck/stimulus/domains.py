@@ -22,6 +22,7 @@ _ARGUMENTS = {
 }
 _DIVISORS = {"Reciprocal": 0, "Div": 1, "Mod": 1}
 _GUARD_DEPTH = 4
+_MOST_TRIPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +106,13 @@ def _limits(graph: Graph, node: Node) -> Iterator[tuple[int, Domain]]:
         yield 1, Domain(0, 8 * graph.tensors[node.outputs[0]].dtype.itemsize - 1, counts=True)
     elif node.op == "OneHot" and node.inputs[1] in graph.constants:
         yield 0, Domain(0, int(real(graph.constants[node.inputs[1]]).item()) - 1, counts=True)
+    elif node.op == "Loop":
+        yield 0, Domain(0, _MOST_TRIPS, counts=True)
+    elif node.op in ("CumSum", "CumProd"):
+        yield 1, Domain(0, len(shape_of(graph, node.inputs[0])) - 1, counts=True)
+    elif node.op == "Trilu" and len(node.inputs) == 2:
+        *_, rows, columns = shape_of(graph, node.inputs[0])
+        yield 1, Domain(-rows, columns, counts=True)
     elif node.op in ("QuantizeLinear", "Quant"):
         yield 1, Domain(0)
     elif indices := indices_of(node, [shape_of(graph, name) for name in node.inputs]):

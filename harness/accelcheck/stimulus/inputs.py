@@ -15,7 +15,7 @@ from accelcheck.ir.values import Array, is_float
 from accelcheck.stimulus.chains import Chain, first_reaching, to_quantizer
 from accelcheck.stimulus.directed import directed, in_turn, patterns
 from accelcheck.stimulus.domains import Domain, arguments, input_domains
-from accelcheck.stimulus.magnitudes import reach_further
+from accelcheck.stimulus.magnitudes import reach_further, sets_amount_of_work
 from accelcheck.stimulus.masks import is_mask, mask_frames
 from accelcheck.stimulus.ranges import Box, Ends, Ranges, port_span
 from accelcheck.stimulus.repair import repair
@@ -105,7 +105,7 @@ class _Input:
     @property
     def can_reach_further(self) -> bool:
         """Indices, and integers of up to 16 bits, cover their whole range anyway."""
-        if self.domain and self.domain.counts:
+        if (self.domain and self.domain.counts) or sets_amount_of_work(self.graph, self.port.name):
             return False
         return is_float(self.port.dtype) or self.port.dtype.itemsize > 2
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from accelcheck.golden.gaps import whole_range
+from accelcheck.golden.indices import SCATTERS
 from accelcheck.golden.quantizers import STEP_OPS
 from accelcheck.ir.frames import Frames, frame_count, leading
 from accelcheck.ir.graph import Graph
@@ -48,12 +49,32 @@ _AVERAGES = {"ReduceMean", "AveragePool", "GlobalAveragePool"}
 _WITH_EXPONENTIAL = {"Softplus", "Mish", "ReduceLogSumExp", "LogCumSumExp"}
 _PERIODIC = {"Sin", "Cos", "Tan", "Mod"}
 _DECIDING = {"Softmax", "LogSoftmax", "Attention", "RNN", "GRU", "LSTM", "GridSample", *STEP_OPS}
+# Any other operator's integer operands, past the first, are settings.
+_INTEGER_OPERANDS = {"Add", "Sub", "Mul", "Div", "Mod", "Pow", "Max", "Min", "Clip", "PRelu", "MatMul", "Einsum"}
+_INTEGER_OPERANDS |= {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Where", "Concat", "CastLike"}
+_INTEGER_OPERANDS |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitShift", "DequantizeLinear", "QuantizeLinear"}
+_INTEGER_OPERANDS |= {"Gather", "GatherElements", "GatherND", "MatMulInteger", "ConvInteger", *SCATTERS}
+_GENERATORS = {"BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix", "Range", "ConstantOfShape"}
 
 
 def large_places(count: int) -> Array:
     """The frames of a run that may be of extreme size: a tenth of them, and none of the first eight."""
     places = np.arange(0, count, 2)
     return places[(places % 50 >= 8) & (places % 50 < 8 + 2 * len(_AIMS))]
+
+
+def sets_amount_of_work(graph: Graph, name: str) -> bool:
+    """Whether an input reaches a loop, a size or a like setting, where a large value could take for ever."""
+    reached = {name}
+    for node in graph.nodes:
+        for position, operand in enumerate(node.inputs):
+            if operand not in reached:
+                continue
+            is_setting = (position > 0 and node.op not in _INTEGER_OPERANDS) or node.op in _GENERATORS
+            if node.op == "Loop" or (is_setting and graph.tensors[operand].dtype.kind == "i"):
+                return True
+            reached.update(node.outputs)
+    return False
 
 
 def _operand_limit(graph: Graph, node: Node, name: str) -> float:

@@ -13,7 +13,7 @@ from accelcheck.stimulus.trials import Trials
 # Of a large model only the first frames are tried, unless one of them does not fit.
 _FIRST_WORK = 1e8
 _REPAIR_WORK = 4e9
-_SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 32, 1 / 256)
+_SHARES = (1 / 2, 1 / 4, 1 / 8, 1 / 32, 1 / 256, 1 / 4096)
 _CANDIDATES, _GENERATIONS = 48, 150
 
 

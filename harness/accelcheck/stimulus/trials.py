@@ -42,7 +42,7 @@ def _work(graph: Graph, node: Node) -> float:
     if node.op in ("Conv", "ConvTranspose"):
         terms = math.prod(shape_of(graph, node.inputs[1])[1:])
     elif node.op in ("MatMul", "Einsum", "Attention"):
-        terms = shape_of(graph, node.inputs[0])[-1]
+        terms = math.prod(shape_of(graph, node.inputs[0])[-1:])
     elif node.op in ("RNN", "GRU", "LSTM"):
         terms = 4 * sum(shape_of(graph, name)[-1] for name in node.inputs[1:3])
     return elements * (1 + terms / _PRODUCTS) + (_CALL / 100 if graph.rowwise else _CALL)
