@@ -10,13 +10,18 @@ import numpy as np
 import onnx
 
 from accelcheck import Artifact, CompilerFailure, Job, Unsupported
-from accelcheck.ir import Frames, Graph, as_calls, frame_count, from_calls
+from accelcheck.ir import Array, Frames, Graph, as_calls, frame_count, from_calls
 from accelcheck.models import OnnxModel, standard_model
 from accelcheck.plugin import Placement, offload_check, offload_details
 from accelcheck.worker import Worker
 from accelcheck_runtimes.taps import with_inner_outputs
 
 _MESSAGE_ELEMENTS = 1 << 23
+
+
+def _in_transit(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Floats that numpy lacks travel as their bits."""
+    return np.dtype(f"u{dtype.itemsize}") if dtype.name.startswith(("bfloat", "float8")) else dtype
 
 
 class _Session:
@@ -41,7 +46,7 @@ class _Session:
         return results
 
     def __call__(self, frames: Frames) -> Frames:
-        calls = as_calls(self.graph, frames)
+        calls = as_calls(self.graph, {name: self._sent(name, frames[name]) for name in self.graph.inputs})
         elements = sum(math.prod(self.graph.tensors[name].shape) for name in (*calls, *self.outputs))
         step, total = max(1, _MESSAGE_ELEMENTS // elements), frame_count(calls)
         parts = [
@@ -49,14 +54,27 @@ class _Session:
             for start in range(0, total, step)
         ]
         results = dict(zip(self.outputs, map(np.concatenate, zip(*parts, strict=True)), strict=True))
-        return from_calls(self.graph, results, frame_count(frames))
+        typed = {name: self._received(name, array) for name, array in results.items()}
+        return from_calls(self.graph, typed, frame_count(frames))
+
+    def _sent(self, name: str, array: Array) -> Array:
+        dtype = self.graph.tensors[name].dtype
+        return array.astype(dtype, copy=False).view(_in_transit(dtype))
+
+    def _received(self, name: str, array: Array) -> Array:
+        dtype = self.graph.tensors[name].dtype
+        if array.dtype == _in_transit(dtype):
+            return array.view(dtype)
+        if name in self.graph.outputs:
+            raise CompilerFailure(f"{self.worker.name} gave {name!r} as {array.dtype}, and the model's type is {dtype}")
+        return array
 
 
 def compile_job(worker: Worker, job: Job, options: Mapping[str, Any], limit: float) -> Artifact:
     if not isinstance(job.model, OnnxModel):
         raise Unsupported(f"{worker.name} takes ONNX models, and {job.model.name} is not one")
     for port in (*job.model.inputs, *job.model.outputs):
-        if port.dtype.kind not in "fiub":
+        if _in_transit(port.dtype).kind not in "fiub":
             raise Unsupported(f"{port.name!r} holds {port.dtype}, which cannot be passed to {worker.name}")
     graph, proto = job.model.graph, standard_model(job.model)
     session = _Session(worker, graph, proto, options, limit)

@@ -1,12 +1,23 @@
+import ctypes
 import os
 from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import numpy as np
 import onnxruntime
 
 VERSION = onnxruntime.__version__
 REFUSAL = r"NOT_IMPLEMENTED|Dilation not supported|Unsupported model IR|official released|pads\[dim.*\] < kernel_shape"
 _HOST = "CPUExecutionProvider"
+# The types that come and go as bits, with their numbers in ONNX.
+_AS_BITS = {
+    "tensor(bfloat16)": 16,
+    "tensor(float8e4m3fn)": 17,
+    "tensor(float8e4m3fnuz)": 18,
+    "tensor(float8e5m2)": 19,
+    "tensor(float8e5m2fnuz)": 20,
+    "tensor(float8e8m0)": 24,
+}
 
 
 class BadInput(Exception):
@@ -28,4 +39,23 @@ def build(model: bytes, optimize: bool = True, provider: str | None = None) -> t
     session.disable_fallback()
     parts = session.get_provider_graph_assignment_info() if provider else []
     placements = [(node.name, node.op_type, part.ep_name == provider) for part in parts for node in part.get_nodes()]
-    return lambda inputs: session.run(None, inputs), placements
+    types = {port.name: port.type for port in session.get_inputs()}
+
+    def run(inputs: dict[str, Any]) -> list[Any]:
+        values = {name: as_value(array, types[name]) for name, array in inputs.items()}
+        return [as_array(each) for each in session.run_with_ort_values(None, values)]
+
+    return run, placements
+
+
+def as_value(array: Any, kind: str) -> Any:
+    if kind in _AS_BITS:
+        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array, _AS_BITS[kind])
+    return onnxruntime.OrtValue.ortvalue_from_numpy(np.asarray(array))
+
+
+def as_array(value: Any) -> Any:
+    if value.data_type() not in _AS_BITS:
+        return value.numpy().copy()
+    bits = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return np.frombuffer(bits, "u2" if "bfloat16" in value.data_type() else "u1").reshape(value.shape())

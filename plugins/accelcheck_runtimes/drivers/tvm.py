@@ -1,6 +1,7 @@
 import importlib
 from typing import Any
 
+import numpy as np
 import onnx
 import tvm
 from tvm import relax
@@ -8,7 +9,13 @@ from tvm.relax.backend.pattern_registry import get_patterns_with_prefix
 from tvm.relax.frontend.onnx import from_onnx
 
 VERSION = tvm.__version__
-REFUSAL = r"OpNotImplemented|NotImplementedError|Unsupported (output|input) datatype"
+REFUSAL = (
+    r"OpNotImplemented|NotImplementedError|Unsupported (output|input) datatype"
+    # The ONNX front end raises its other refusals as plain errors.
+    r"|^(Value|Type|Assertion)Error: .*"
+    r"(not (yet |currently )?supported|[Uu]nsupported|[Oo]nly.* support|supported only)"
+    r"|datatype should be one of"
+)
 
 
 class BadInput(Exception):
@@ -28,10 +35,24 @@ def build(model: bytes, partition: str | None = None) -> tuple[Any, Any]:
     machine = relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
 
     def run(inputs: dict[str, Any]) -> list[Any]:
-        result = machine["main"](*(tvm.runtime.tensor(inputs[each.name]) for each in proto.graph.input))
-        return [each.numpy() for each in ([result] if len(proto.graph.output) == 1 else result)]
+        result = machine["main"](*(as_tensor(inputs[each.name], each) for each in proto.graph.input))
+        return [as_array(each) for each in ([result] if len(proto.graph.output) == 1 else result)]
 
     return run, placements
+
+
+def as_tensor(array: Any, port: onnx.ValueInfoProto) -> Any:
+    return tvm.runtime.tensor(
+        np.asarray(array).view(onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type))
+    )
+
+
+def as_array(result: Any) -> Any:
+    """What a Shape operator made is a tuple of numbers, and one of its elements is a number."""
+    if not hasattr(result, "numpy"):
+        return np.array(result if np.isscalar(result) else list(result), np.int64)
+    array = result.numpy()
+    return array.view(f"u{array.itemsize}") if array.dtype.name.startswith(("bfloat", "float8")) else array
 
 
 def partitioned(module: Any, library: str) -> tuple[Any, str]:
