@@ -8,7 +8,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from accelcheck.errors import BadInput, Unsupported
-from accelcheck.golden.schemas import default_of, schema_of
+from accelcheck.golden.schemas import default_of, schema_of, setting
 from accelcheck.ir.node import Node
 
 OLDEST_OPSET = 6
@@ -87,7 +87,7 @@ _TABLE = {
     "STFT:17": "onesided window? frame_length?",
     "BlackmanWindow:17 HannWindow:17": "output_datatype periodic",
     "HammingWindow:29": "output_datatype periodic alpha beta",
-    "MelWeightMatrix:17": "output_datatype",
+    "MelWeightMatrix:17": "output_datatype=1",
     # Resampling
     "Resize:19": """mode=nearest|linear|cubic nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil
         coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric
@@ -207,20 +207,23 @@ def _check_attributes(node: Node, schema: OpSchema) -> None:
     for name, attribute in declared.items():
         if attribute.required and name not in node.attributes and name != _MEMORY_HINT:
             raise BadInput(f"{node} lacks its attribute {name!r}")
-    for name, value in node.attributes.items():
+    for name in node.attributes:
         if name == _MEMORY_HINT:
             continue
         if name not in declared and name not in _LEFT_OVER.get(node.op, ()):
             raise BadInput(f"{node}: in opset {node.opset}, {node.op} has no attribute {name!r}")
         if name not in covered:
             raise Unsupported(f"{node}: the golden model does not cover its attribute {name!r}")
-        if not covered[name]:
-            continue
-        for each in value if isinstance(value, list) else [value]:
-            text = each.decode(errors="replace") if isinstance(each, bytes) else str(each)
-            if text not in covered[name]:
-                known = ", ".join(covered[name])
-                raise Unsupported(f"{node}: the golden model does not cover {name}={text}, only {known}")
+    for name, values in covered.items():
+        for text in spelt(setting(node, name)) if values else ():
+            if text not in values:
+                raise Unsupported(f"{node}: the golden model does not cover {name}={text}, only {', '.join(values)}")
+
+
+def spelt(value: Any) -> list[str]:
+    """An attribute's values, as the table has them."""
+    values = [] if value is None else value if isinstance(value, list) else [value]
+    return [each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values]
 
 
 def _check_operands(

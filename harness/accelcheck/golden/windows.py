@@ -66,8 +66,9 @@ def window_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list
             raise ValueError(f"its pads, {pads}, are not those that its auto_pad, {auto}, gives")
         room = size + before + after - reach
         outputs = room // stride + 1
-        # ceil_mode adds a last window, unless that would start past the input.
-        if get("ceil_mode") and auto == "NOTSET":
+        # ceil_mode adds a last window, unless that would start past the input. It does so under VALID too, in
+        # runtimes and in onnx's shape inference, though the formula in the specification's text leaves it out.
+        if get("ceil_mode") and not auto.startswith("SAME"):
             outputs = math.ceil(room / stride) + 1
             outputs -= (outputs - 1) * stride >= size + before
         if outputs < 1:
@@ -85,13 +86,13 @@ def transposed_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> 
     asked = get("output_shape", [])[-rank:]
     if not asked and auto != "NOTSET" and any(pads):
         raise ValueError(f"it has both pads and an auto_pad of {auto}")
-    if not asked and auto.startswith("SAME"):
-        asked = [size * stride for size, stride in zip(sizes, strides, strict=True)]
     axes = []
     for i, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         full = (size - 1) * stride + (kernel[i] - 1) * dilations[i] + 1 + extra[i]
-        # An output that is longer than the windows reach grows at its end.
-        before, after = _shared_out(max(0, full - asked[i]), auto) if asked else (pads[i], pads[i + rank])
+        before, after = pads[i], pads[i + rank]
+        if asked or auto.startswith("SAME"):
+            # Pads are never negative. Past the windows' reach, SAME stops, and an output_shape grows at its end.
+            before, after = _shared_out(max(0, full - (asked[i] if asked else size * stride)), auto)
         length = asked[i] if asked else full - before - after
         if length < 1 or extra[i] < 0:
             raise ValueError(f"an axis of its output would have {length} elements, {extra[i]} of them padding")

@@ -105,7 +105,9 @@ def _interpolated(node: Node, x: Array, stretch: _Stretch, position: Array) -> A
     return y
 
 
-def _resized(node: Node, x: Array, roi: Array | None, scales: Array | None = None, sizes: Array | None = None) -> Array:
+def _resized(
+    node: Node, x: Array, roi: Array | None = None, scales: Array | None = None, sizes: Array | None = None
+) -> Array:
     mode = setting(node, "coordinate_transformation_mode") or "asymmetric"
     resample = _nearest if setting(node, "mode") == "nearest" else _interpolated
     outside = np.zeros((), bool)
