@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import accelcheck
+from accelcheck import Artifact, Backend, Bench
 from accelcheck.golden import operators
 from accelcheck.golden.undefined import undefined_elements
 from text_models import noise, written
@@ -101,3 +102,53 @@ def test_ordinary_networks_are_not_evaluated(name, monkeypatch):
     frames = model.stimulus(2, np.random.default_rng(0))
     monkeypatch.setattr(operators, "apply", None)
     assert undefined_elements(model.graph, frames, model.graph.outputs) == {}
+
+
+class Altered(Backend):
+    """Gives golden's `y`, but for `value` at `places`."""
+
+    name, families = "altered", ("cpu",)
+
+    def __init__(self, places, value):
+        self.places, self.value = places, value
+
+    def compile(self, job):
+        def execute(frames):
+            y = job.model.evaluate(frames)["y"].copy()
+            y[self.places] = self.value
+            return {"y": y}
+
+        return Artifact(execute=execute)
+
+
+def verdict(body, places, value, nan_at=np.s_[2:4, 1]):
+    x = 50 * noise(6, 4)
+    x[nan_at] = NAN
+    model = written("float[1,4] x", body, **CONSTANTS)
+    return Bench("cpu", Altered(places, value)).compile(model).run(inputs=x).checks["outputs"]
+
+
+BODIES = ["y = Cast<to=3>(x)", "y = Max(x, one)", "q = QuantizeLinear(x, one, zero) \n y = DequantizeLinear(q, one)"]
+
+
+@pytest.mark.parametrize("body", BODIES)
+@pytest.mark.parametrize("value", [127, -128, 77])
+def test_a_device_may_give_anything_there_and_the_message_counts_them(body, value):
+    check = verdict(body, np.s_[2:4, 1], value)
+    assert check.status == "passed"
+    assert "2 elements not judged, having no defined value" in check.message
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_a_wrong_element_beside_an_undefined_one_fails(body):
+    check = verdict(body, np.s_[3, 1:3], 77)
+    assert check.failed
+    assert "1 of 6 frames differ. First: frame 3" in check.message
+    assert "at [2]: got 77" in check.message
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_a_run_with_nothing_defined_is_no_pass(body):
+    check = verdict(body, np.s_[:], 77, nan_at=np.s_[:])
+    assert check.failed
+    assert "vacuous" in check.message

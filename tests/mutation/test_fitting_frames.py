@@ -66,6 +66,30 @@ def test_an_index_behind_other_operators_is_found_by_trial():
     assert len(np.unique(outputs, axis=0)) > 40
 
 
+@pytest.mark.parametrize(
+    ("body", "values"),
+    [
+        ("y = CumSum(x, n)", range(2)),
+        ("y = Trilu(x, n)", range(-2, 4)),
+        (
+            "y = Loop<body = b (int64 i, bool c, float[2,3] v) => (bool d, float[2,3] w)"
+            " {d = Identity(c) \n w = Add(v, x)}>(n, yes, x)",
+            range(9),
+        ),
+    ],
+    ids=["axis", "diagonal", "trips"],
+)
+def test_settings_that_are_inputs_stay_small(body, values):
+    model = written("float[2,3] x, int64 n", body, yes=np.True_)
+    assert np.unique(generated(model)["n"]).tolist() == list(values)
+
+
+def test_a_trip_count_behind_other_operators_gets_no_wide_frames():
+    loop = "Loop<body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w) {d = Identity(c) \n w = Neg(v)}>"
+    model = written("float[3] x, int64 n", f"m = Abs(n) \n y = {loop}(m, yes, x)", yes=np.True_)
+    assert np.abs(generated(model, 20)["n"]).max() <= 128
+
+
 def test_sequence_lengths():
     body = 'y = GRU<hidden_size=3>(x, w, r, "", n)'
     model = written("float[4,2,2] x, int32[2] n", body, w=noise(1, 9, 2), r=noise(1, 9, 3))
