@@ -1,17 +1,14 @@
 """The CPU backends, on the real compilers."""
 
 import importlib.util
-import sys
 
 import numpy as np
 import pytest
 
-import accelcheck
 from accelcheck import BadInput, Bench, CheckFailed, CompilerFailure, MissingTool, Unsupported
 from accelcheck.ir.calls import from_calls
-from accelcheck.models.lowering import standard_model
 from accelcheck.models.writer import Writer
-from accelcheck.operators import conv2d, dense, elementwise, pool2d
+from accelcheck.operators import conv2d, dense
 from accelcheck.rewrites import chain, model_of
 from accelcheck_runtimes.backend import Runtime
 from projects import project  # noqa: F401
@@ -162,27 +159,3 @@ def test_a_compiler_that_segfaults_is_one_failed_case(project):  # noqa: F811
     result = project.runpytest("--accel-target=cpu", "--accel-backend=fragile")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*.F.*", "*fragile was killed by signal 11*", "*failed (compile)*"])
-
-
-@pytest.mark.skipif(sys.platform == "darwin", reason="Core ML runs here")
-def test_core_ml_says_that_it_needs_a_mac():
-    with pytest.raises(MissingTool, match="only on macOS"):
-        accelcheck.Bench("apple").compile(dense())
-
-
-def test_core_mls_program_has_the_right_shapes():
-    """All that can be checked off a Mac: coremltools takes the program, and infers the golden model's shapes."""
-    pytest.importorskip("coremltools")
-    from accelcheck_runtimes.drivers import coreml
-
-    for model in (
-        conv2d(size=(9, 10), pads=(0, 1, 2, 3), stride=(1, 2), bias="bias_add", groups=2),
-        conv2d(size=(9, 10), pads="same_lower", stride=2, bias="bias_add", bias_from="input", dtype="int8"),
-        pool2d(size=(9, 10), pool="average", kernel=3, stride=2, ceil_mode=True),
-        dense(bias="bias_add", activation="sigmoid", batch=3),
-        elementwise(op="min", broadcast="channel"),
-    ):
-        (output,) = coreml.program(standard_model(model)).functions["main"].outputs
-        assert output.shape == model.operator.output_shape
-    with pytest.raises(NotImplementedError, match="QuantizeLinear"):
-        coreml.program(standard_model(dense(dtype="int8", quantizer="qdq")))

@@ -11,6 +11,7 @@ from coremltools.converters.mil import Builder
 
 VERSION = coremltools.__version__
 REFUSAL = r"NotImplementedError|Padding must be symmetric"
+_HIGHEST_RANK = 5
 _ONE_INPUT = {"Relu", "Sigmoid", "Tanh", "Abs", "Floor", "Ceil", "Sqrt", "Exp", "Identity"}
 _TWO_INPUTS = {"Add": "add", "Sub": "sub", "Mul": "mul", "Div": "real_div", "Max": "maximum", "Min": "minimum"}
 _TWO_INPUTS |= {"Pow": "pow", "Less": "less", "Greater": "greater", "MatMul": "matmul"}
@@ -41,8 +42,23 @@ def _conv(x: Any, weight: Any, bias: Any = None, /, **attributes: Any) -> Any:
 def _pool(x: Any, attributes: dict[str, Any]) -> dict[str, Any]:
     if max(attributes.get("dilations", [1])) > 1:
         raise NotImplementedError("Core ML cannot dilate a pool")
-    sizes = {"kernel_sizes": attributes["kernel_shape"], "ceil_mode": bool(attributes.get("ceil_mode"))}
-    return {"x": x, **sizes, **_window(x, attributes)}
+    window = _window(x, attributes)
+    # SAME pads so that the last window fits, which leaves nothing to round.
+    ceil_mode = bool(attributes.get("ceil_mode")) and not window["pad_type"].startswith("same")
+    if ceil_mode and len(x.shape) > 4:
+        raise NotImplementedError("Core ML has no ceil_mode for 3-D pools")
+    return {"x": x, "kernel_sizes": attributes["kernel_shape"], "ceil_mode": ceil_mode, **window}
+
+
+def _reshape(x: Any, shape: Any, /) -> Any:
+    """MIL takes a 0, which keeps an axis's size, only where the rank stays the same."""
+    sizes = [size or x.shape[axis] for axis, size in enumerate(_constant(shape, "a shape"))]
+    return Builder.reshape(x=x, shape=np.int32(sizes))
+
+
+def _batch_norm(x: Any, /, *operands: Any, epsilon: float = 1e-5, momentum: float = 0) -> Any:
+    gamma, beta, mean, variance = (_constant(each, "batch norm's parameters") for each in operands)
+    return Builder.batch_norm(x=x, mean=mean, variance=variance, gamma=gamma, beta=beta, epsilon=np.float32(epsilon))
 
 
 def _gemm(a: Any, b: Any, c: Any = None, /, *, alpha: float = 1, beta: float = 1, **flags: int) -> Any:
@@ -63,6 +79,12 @@ def _value(x: Any) -> Any:
     return getattr(x, "val", x)
 
 
+def _constant(x: Any, what: str) -> Any:
+    if _value(x) is None:
+        raise NotImplementedError(f"Core ML takes {what} only from constants")
+    return _value(x)
+
+
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "Conv": _conv,
     "MaxPool": lambda x, /, **attributes: Builder.max_pool(**_pool(x, attributes)),
@@ -72,15 +94,13 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "GlobalAveragePool": lambda x, /: Builder.reduce_mean(x=x, axes=list(range(2, len(x.shape))), keep_dims=True),
     "Gemm": _gemm,
     "Round": _round,
-    "Clip": lambda x, low, high, /: Builder.clip(x=x, alpha=low, beta=high),
+    "Clip": lambda x, low, high, /: Builder.clip(x=x, alpha=_constant(low, "limits"), beta=_constant(high, "limits")),
     "Where": lambda cond, a, b, /: Builder.select(cond=cond, a=a, b=b),
     "Transpose": lambda x, /, perm: Builder.transpose(x=x, perm=perm),
     "Concat": lambda *values, axis: Builder.concat(values=values, axis=axis),
-    "Reshape": lambda x, shape, /: Builder.reshape(x=x, shape=np.int32(_value(shape))),
+    "Reshape": _reshape,
     "Flatten": lambda x, /, axis=1: Builder.flatten2d(x=x, axis=axis),
-    "BatchNormalization": lambda x, gamma, beta, mean, variance, /, epsilon=1e-5, momentum=0: Builder.batch_norm(
-        x=x, mean=mean, variance=variance, gamma=gamma, beta=beta, epsilon=np.float32(epsilon)
-    ),
+    "BatchNormalization": _batch_norm,
     **{op: lambda x, /, op=op: getattr(Builder, op.lower())(x=x) for op in _ONE_INPUT},
     **{op: lambda x, y, /, name=name: getattr(Builder, name)(x=x, y=y) for op, name in _TWO_INPUTS.items()},
 }
@@ -93,7 +113,12 @@ def _apply(node: onnx.NodeProto, values: dict[str, Any]) -> Any:
         inspect.signature(function).bind(*inputs, **attributes)
     except (KeyError, TypeError):
         raise NotImplementedError(f"this form of {node.op_type} is not translated to Core ML") from None
-    return function(*inputs, **attributes)
+    if any(node.output[1:]):
+        raise NotImplementedError(f"only the first output of {node.op_type} is translated to Core ML")
+    result = function(*inputs, **attributes)
+    if result.rank > _HIGHEST_RANK:
+        raise NotImplementedError(f"Core ML's tensors have up to {_HIGHEST_RANK} axes, not {result.rank}")
+    return result
 
 
 def program(proto: onnx.ModelProto) -> Any:
@@ -103,6 +128,8 @@ def program(proto: onnx.ModelProto) -> Any:
         raise NotImplementedError("only float32 inputs and outputs are translated to Core ML")
     mil = coremltools.converters.mil.mil
     shapes = [[dim.dim_value for dim in each.type.tensor_type.shape.dim] for each in graph.input]
+    if not all(1 <= len(shape) <= _HIGHEST_RANK for shape in shapes):
+        raise NotImplementedError(f"Core ML's inputs have from 1 to {_HIGHEST_RANK} axes")
     inputs = {f"in{i}": Builder.placeholder(shape) for i, shape in enumerate(shapes)}
     with mil.Function(inputs, opset_version=coremltools.target.iOS16) as function:
         values: dict[str, Any] = {each.name: onnx.numpy_helper.to_array(each).copy() for each in graph.initializer}
