@@ -81,15 +81,15 @@ class _Calibration(quantization.CalibrationDataReader):
         return next(self.feeds, None)
 
 
-def quantized_resnet18(form):
-    """In int8, by onnxruntime's quantizer. `form` is "QDQ" or "QOperator"."""
+def quantized_resnet18(form, **options):
+    """In int8, by onnxruntime's quantizer, which takes the `options`. `form` is "QDQ" or "QOperator"."""
     with tempfile.TemporaryDirectory() as folder:
         source, path = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(resnet18(), source)
         # onnxruntime advises unsigned activations for the QOperator form.
         activations = quantization.QuantType.QInt8 if form == "QDQ" else quantization.QuantType.QUInt8
         quantization.quantize_static(
-            source, path, _Calibration(), quantization.QuantFormat[form], activation_type=activations
+            source, path, _Calibration(), quantization.QuantFormat[form], activation_type=activations, **options
         )
         return onnx.load(path)
 
@@ -103,6 +103,8 @@ MODELS = {
     "resnet_f32": resnet18,
     "resnet_f16": lambda: resnet18(np.float16),
     "resnet_int8": lambda: quantized_resnet18("QDQ"),
+    # With weights of 7 bits, no pair of products saturates on an x86 processor that lacks VNNI.
+    "resnet_int8_reduced": lambda: quantized_resnet18("QDQ", reduce_range=True),
     "resnet_qop": lambda: quantized_resnet18("QOperator"),
     "minilm": minilm,
     "minilm_quantized": lambda: minilm("model_quantized.onnx"),
