@@ -1,5 +1,6 @@
 """Compares what a device gave with the golden model: frame by frame, then the frames together, then layer by layer."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -158,15 +159,23 @@ class _Comparing:
             return
         verdicts = by_layers(yardstick, rows, tapped)
         wrong = next((each for each in verdicts if each.difference), None)
-        if wrong is None:
-            result.layers_judged = True
-            for each in verdicts:
-                result.moves += each.moves
-        # If only the build with taps has wrong outputs, the fault is its own.
-        elif result.drift or yardstick.accepts(rows, {name: tapped[name] for name in self.observed}):
-            assert wrong.difference is not None
-            start = (
-                result.drift or "the outputs are within the spread of rounding, but a build with taps shows a fault."
-            )
+        if wrong is None or wrong.difference is None:
+            result.layers = "each layer is right on its own inputs"
+            result.moves += sum((each.moves for each in verdicts), Counter())
+        elif self._is_nearer(rows, tapped):
+            start = result.drift or "the outputs are within the spread of rounding, but one layer is not."
             result.drift = f"{start} {wrong.difference.in_frame(wrong.frame)}"
             result.errors.clear()
+        else:
+            result.layers = (
+                f"layers were not judged, as a build with taps has a fault of its own in {wrong.difference.layer}"
+            )
+
+    def _is_nearer(self, rows: Array, tapped: Arrays) -> bool:
+        """Whether the real build's outputs are at least as near to those of the build with taps as to golden's."""
+        real = rows_of(self.observed, rows)
+        to_tapped, to_golden = (
+            sum(np.square(np.nan_to_num(distance(real[name], other[name]), posinf=0)).sum() for name in real)
+            for other in (tapped, rows_of(self.yardstick.expected, rows))
+        )
+        return bool(to_tapped <= to_golden)

@@ -31,6 +31,7 @@ _SAMPLES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 _MOST_FOR_DRIFT = 16
 # Times the farthest of 32 samples: about nine deviations, which a right element passes once in 500 million.
 _MARGIN = 4
+_MOST_BORROWED = 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Verdict:
     is_sampled: bool = False
     moves: Counter[str] = field(default_factory=Counter)
     unjudged: int = 0
+
+
+def _evened(farthest: Array) -> Array:
+    """Turned steps disturb a layer's elements much alike, so one that few samples moved little may borrow from the rest."""
+    return np.maximum(farthest, np.minimum(_MOST_BORROWED * farthest, np.median(farthest)))
 
 
 def rows_of(frames: Arrays, rows: Array | Sequence[int]) -> dict[str, Array]:
@@ -97,7 +103,7 @@ class Yardstick:
         undefined = self._undefined(rows, list(observed))
         evaluator = BoundedEvaluator(terms, rows_of(self.feeds, rows), observed, undefined)
         evaluator.run(candidates := [Candidate(index) for index in range(len(rows))])
-        if not tapped and all(len(each.open) > self.elements / 4096 + 4 * MOST_CHOICES for each in candidates):
+        if searches and not tapped and all(each.difference and len(each.open) > MOST_CHOICES for each in candidates):
             self._bounds_help = False
         verdicts = []
         for row, candidate in zip(rows.tolist(), candidates, strict=True):
@@ -188,7 +194,8 @@ class Yardstick:
         centres, radii = {}, {}
         for name in names:
             centres[name] = centre = np.stack([each.centre[name] for each in samples])
-            radii[name] = _MARGIN * np.stack([each.farthest[name] for each in samples])
+            farthest = [each.farthest[name] for each in samples]
+            radii[name] = _MARGIN * np.stack([_evened(each) for each in farthest] if self.has_steps else farthest)
             if is_float(centre.dtype):
                 kind = format_of(self.graph, name)
                 radii[name] += kind.ulp * np.nan_to_num(np.abs(centre), posinf=0) + kind.tiny

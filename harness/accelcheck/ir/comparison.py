@@ -114,8 +114,8 @@ class Comparison:
     """What is wrong with frames that each pass alone."""
     stopped_early: bool = False
     """Once it had failed, not all frames were judged."""
-    layers_judged: bool = False
-    """Whether each layer was found right on its own inputs too."""
+    layers: str = ""
+    """What came of judging each layer on its own inputs, unless that failed the run."""
     unjudged: int = 0
     """How many elements have no one right value."""
     moves: Counter[str] = field(default_factory=Counter)
@@ -144,8 +144,8 @@ class Comparison:
             return f"{self.drift}{self._suggestion()}"
         others = [f", {self.counts[kind]} {words}" for kind, words in _PASSING.items() if self.counts[kind]]
         text = f"{self.frames - self.counts.total()} of {self.frames} frames exact{''.join(others)}"
-        if self.layers_judged:
-            text += "; each layer is right on its own inputs"
+        if self.layers:
+            text += f"; {self.layers}"
         if self.unjudged:
             text += f"; {counted(self.unjudged, 'element')} not judged, having no defined value"
         return text + self._one_way()
