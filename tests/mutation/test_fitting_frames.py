@@ -148,6 +148,40 @@ def test_arguments_stay_inside_each_domain(kind, body):
     assert len(np.unique(outputs, axis=0)) > 25
 
 
+@pytest.mark.parametrize(
+    ("kind", "test"),
+    [
+        ("float", "IsNaN(t)"),
+        ("float16", "IsInf<detect_positive=0>(t)"),
+        ("bfloat16", "IsNaN(t)"),
+        ("float", "Equal(t, odd)"),
+        ("int64", "Equal(token, t)"),
+    ],
+)
+def test_what_a_model_tests_for_is_there_to_find(kind, test):
+    body = f"t = Transpose<perm=[0,2,1]>(x) \n c = {test} \n y = Where(c, z, t)"
+    model = written(f"{kind}[1,3,4] x, {kind}[1,4,3] z", body, odd=np.float32(0.37), token=i64(2**60 + 1))
+    frames = generated(model, 20)
+    assert 0.01 < inner(model, frames, "c").mean() < 0.2
+    assert np.isfinite(inner(model, frames, "y")).any((1, 2)).all()
+
+
+def test_no_nan_is_planted_where_it_would_reach_an_output():
+    model = written("float[1,12] x", "c = IsNaN(x) \n y = MatMul(x, w)", "c y", w=noise(12, 4))
+    assert np.isfinite(generated(model)["x"]).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("codes", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+def test_a_quantizer_that_does_not_saturate_is_kept_from_overflowing(dtype, codes):
+    body = "q = QuantizeLinear<saturate=0>(x, one, zero) \n y = DequantizeLinear(q, one, zero)"
+    kind = "float" if dtype is np.float32 else "float16"
+    model = written(f"{kind}[1,4] x", body, one=dtype(1), zero=np.zeros((), codes))
+    outputs = inner(model, generated(model, 20), "y")
+    assert np.isfinite(outputs).all()
+    assert len(np.unique(outputs)) > 20
+
+
 def test_a_model_that_guards_its_own_logarithm_gets_both_signs():
     model = written("float[1,8] x", "l = Log(x) \n c = Greater(x, zero) \n y = Where(c, l, x)", zero=np.float32(0))
     assert 0.4 < (generated(model)["x"] < 0).mean() < 0.6

@@ -19,6 +19,7 @@ from accelcheck.stimulus.magnitudes import reach_further, sets_amount_of_work
 from accelcheck.stimulus.masks import is_mask, mask_frames
 from accelcheck.stimulus.ranges import Box, Ends, Ranges, port_span
 from accelcheck.stimulus.repair import repair
+from accelcheck.stimulus.sought import plant_sought
 from accelcheck.stimulus.trials import Trials
 
 MOST_DIRECTED = 1024
@@ -66,6 +67,12 @@ class _Head:
             yield frame
 
 
+def _overflows(chain: Chain, ends: tuple[float, float]) -> bool:
+    """As a float8 quantizer does that is told not to saturate."""
+    with np.errstate(all="ignore"):
+        return not np.isfinite(chain(np.outer(ends, np.ones(len(chain.places))))).all()
+
+
 def _fitted(usual: Ends, domain: Domain, port: Port) -> Ends:
     """The part of a domain that frames cover: all of it for indices, else what lies nearest to the usual span."""
     width, (least, most) = usual[1] - usual[0], port_span(port)
@@ -93,7 +100,7 @@ class _Input:
             port = replace(port, values=DataType.holding(low, high) if high < 1 << 16 else DataType.integer(8, low < 0))
         self.graph, self.port, self.rng, self.nodes = graph, port, rng, set(graph.nodes)
         chain = None if port.values else to_quantizer(graph, port.name, self.nodes)
-        head = _Head(chain, port_span(port)[1], rng) if chain else None
+        head = _Head(chain, port_span(port)[1], rng) if chain and not _overflows(chain, port_span(port)) else None
         self.head = head if head and head.saturates else None
         least, most = port_span(port) if port.values else (-1, 1)
         self.span: Ends = self.head.reach(1) if self.head else (np.array(least), np.array(most))
@@ -187,6 +194,7 @@ def mixed_frames(
             spans[name] = each.span
     trials = Trials(graph)
     repair(trials, frames, spans, rng)
+    plant_sought(trials, frames, spans, rng)
     if large and not any(each.is_typed or each.head for each in inputs.values()):
         wide = {name: inputs[name].domain or Domain() for name in spans if inputs[name].can_reach_further}
         reach_further(trials, frames, wide, rng)
