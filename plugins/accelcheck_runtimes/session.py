@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from accelcheck import Artifact, CompilerFailure, Job, Unsupported
+from accelcheck import Artifact, BadInput, CompilerFailure, Job, Unsupported
 from accelcheck.ir import Array, Frames, Graph, as_calls, frame_count, from_calls
 from accelcheck.models import OnnxModel, standard_model
 from accelcheck.plugin import Placement, offload_check, offload_details
@@ -70,6 +70,16 @@ class _Session:
         return array
 
 
+def _refuse_wrong_types(proto: onnx.ModelProto, compiler: str) -> None:
+    """The golden model takes types that an operator's opset does not allow, and a compiler need not."""
+    try:
+        onnx.shape_inference.infer_shapes(proto, check_type=True)
+    except onnx.shape_inference.InferenceError as error:
+        # onnx's other complaints may be its own mistakes, which must not hide a compiler's.
+        if "has unsupported type" in (said := str(error).strip()):
+            raise BadInput(f"{compiler} cannot compile the model, which is not valid ONNX: {said}") from None
+
+
 def compile_job(worker: Worker, job: Job, options: Mapping[str, Any], limit: float) -> Artifact:
     if not isinstance(job.model, OnnxModel):
         raise Unsupported(f"{worker.name} takes ONNX models, and {job.model.name} is not one")
@@ -77,7 +87,11 @@ def compile_job(worker: Worker, job: Job, options: Mapping[str, Any], limit: flo
         if _in_transit(port.dtype).kind not in "fiub":
             raise Unsupported(f"{port.name!r} holds {port.dtype}, which cannot be passed to {worker.name}")
     graph, proto = job.model.graph, standard_model(job.model)
-    session = _Session(worker, graph, proto, options, limit)
+    try:
+        session = _Session(worker, graph, proto, options, limit)
+    except CompilerFailure:
+        _refuse_wrong_types(job.model.proto, worker.name)
+        raise
     (given := job.folder / "compiler_input.onnx").write_bytes(session.model)
 
     @cache

@@ -11,7 +11,11 @@ from iree.compiler.ir import Context
 from iree.runtime.array_interop import map_dtype_to_element_type
 
 VERSION = iree.compiler.version.VERSION
-REFUSAL = r"failed to legalize operation '(torch\.|tm_tensor)|Unknown ONNX tensor element type"
+REFUSAL = (
+    r"failed to legalize operation '(torch\.|tm_tensor)|Unknown ONNX tensor element type"
+    # Its own maths library has few functions of float64. Those of float32 end in f.
+    r"|failed to legalize operation 'math\..*f64|undefined symbol: (a?(sin|cos|tan)h?|atan2|pow|log1p|log|expm1|fmod)\b"
+)
 # IREE knows some operators, batch norm among them, only in their later versions.
 _OLDEST_OPSET = 17
 _TYPES = iree.runtime.HalElementType

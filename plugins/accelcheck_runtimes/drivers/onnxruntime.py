@@ -7,7 +7,10 @@ import numpy as np
 import onnxruntime
 
 VERSION = onnxruntime.__version__
-REFUSAL = r"NOT_IMPLEMENTED|Dilation not supported|Unsupported model IR|official released|pads\[dim.*\] < kernel_shape"
+REFUSAL = (
+    r"NOT_IMPLEMENTED|Dilation not supported|Unsupported model IR|official released|pads\[dim.*\] < kernel_shape"
+    r"|recurrent operations \(layout == 1\) are not supported"
+)
 _HOST = "CPUExecutionProvider"
 # The types that come and go as bits, with their numbers in ONNX.
 _AS_BITS = {

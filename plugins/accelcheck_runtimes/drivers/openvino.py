@@ -5,7 +5,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import openvino
 
 VERSION = openvino.__version__.partition("-")[0]
-REFUSAL = r"No conversion rule found for operations|op->get_exclude_pad"
+REFUSAL = r"No conversion rule found for operations|op->get_exclude_pad|Unsupported (value of attribute|type$)"
 _core = openvino.Core()
 
 

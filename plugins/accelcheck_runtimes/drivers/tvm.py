@@ -14,7 +14,8 @@ REFUSAL = (
     # The ONNX front end raises its other refusals as plain errors.
     r"|^(Value|Type|Assertion)Error: .*"
     r"(not (yet |currently )?supported|[Uu]nsupported|[Oo]nly.* support|supported only)"
-    r"|datatype should be one of"
+    r"|datatype should be one of|no value in Constant|Missing outputs during conversion"
+    r"|TopK (k|sorted) must be|requires a statically known|cannot handle ShapeExpr"
 )
 
 
