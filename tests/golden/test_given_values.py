@@ -30,6 +30,30 @@ def test_a_device_that_loses_a_nan_fails():
     build.run(inputs=ODD, device_outputs=np.fmax(ODD, 0)).assert_fails("outputs")
 
 
+def test_device_outputs_are_judged_where_the_backend_refuses_the_model(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parsed(RELU).proto, "relu.onnx")
+    for name, array in {"x": ODD, "right": np.maximum(ODD, 0), "wrong": np.abs(ODD)}.items():
+        np.save(name, array)
+    command = ("verify", "relu.onnx", "--target", "pynq", "--inputs", "x.npy")
+    status, text = cli(*command, "--device-outputs", "right.npy")
+    assert status == 0
+    assert "skipped compile: dataflow does not take this model" in text
+    assert cli(*command, "--device-outputs", "wrong.npy")[0] == 1
+    assert cli(*command, "--device-outputs", "right.npy", "--require", "simulation")[0] == 1
+    assert cli(*command)[0] == 2
+
+
+@pytest.mark.parametrize(
+    "saved", [np.asfortranarray(ODD), ODD.astype(">f4"), ODD.astype(">f8"), ODD.astype(np.float16), ODD[:, None]]
+)
+def test_nan_and_infinity_are_read_however_numpy_saved_them(saved, tmp_path):
+    np.save(tmp_path / "x.npy", saved)
+    np.savez_compressed(tmp_path / "x.npz", saved)
+    for name in ("x.npy", "x.npz"):
+        np.testing.assert_array_equal(parsed(RELU).golden(tmp_path / name), np.maximum(ODD, 0))
+
+
 @pytest.mark.parametrize("kind", ["double", "float16", "bfloat16", "float8e5m2"])
 def test_a_float_port_takes_nan_and_infinity(kind):
     np.testing.assert_array_equal(widening(kind).golden(ODD), ODD)

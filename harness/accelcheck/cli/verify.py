@@ -7,9 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from accelcheck.cli.case import add_case_options, add_run_options, build_case, given_options, pairs, run_options, typed
+from accelcheck.cli.case import (
+    add_case_options,
+    add_run_options,
+    build_case,
+    given_options,
+    load_case_model,
+    pairs,
+    run_options,
+    typed,
+)
 from accelcheck.cli.verdict import conclude, open_out_folder
-from accelcheck.errors import BadInput, CompilerFailure, ToolError
+from accelcheck.errors import BadInput, CompilerFailure, ToolError, Unsupported
 from accelcheck.plugin import registry
 from accelcheck.results.check import Check, CheckFailed
 from accelcheck.results.result import Result
@@ -92,6 +101,20 @@ def _flags_given(stage: Stage, options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in stage.flags if getattr(options, name) is not None}
 
 
+def _built(bench: Bench, options: argparse.Namespace) -> Build:
+    """A device's outputs can be judged even where the backend refuses the model, as nothing is run on it."""
+    from accelcheck.flow.build import Build
+    from accelcheck.plugin.backend import Artifact
+
+    try:
+        return build_case(bench, options)
+    except Unsupported as error:
+        if not options.device_outputs or not options.model or options.rtl:
+            raise
+        refusal = Check.skipped("compile", f"{bench.subject.backend} does not take this model: {error}")
+    return Build(bench, load_case_model(options), Artifact(checks=(refusal,)), bench.new_folder("build"))
+
+
 def _run(bench: Bench, options: argparse.Namespace) -> tuple[Build | None, Run | None]:
     limits = _limits(options.limit)
     request = run_options(options)
@@ -99,7 +122,7 @@ def _run(bench: Bench, options: argparse.Namespace) -> tuple[Build | None, Run |
         raise BadInput(f"{others[0]} is required, but is not the backend of this run")
     build = run = None
     try:
-        build = build_case(bench, options)
+        build = _built(bench, options)
         run = build.run(**request, device_outputs=options.device_outputs)
         frames = {name: value for name, value in request.items() if name not in ("stall", "layers")}
         for name, stage in registry.stages().items():
