@@ -106,7 +106,7 @@ def test_a_name_has_one_size_in_all_inputs():
         model.golden({"a": noise(2, 5), "b": noise(2, 1)})
 
 
-@pytest.mark.parametrize("dim", [{}, {"dim_value": -1}, {"dim_param": "?"}])
+@pytest.mark.parametrize("dim", [{}, {"dim_value": -1}, {"dim_value": 0}, {"dim_param": "?"}])
 def test_axes_with_no_name_are_apart(dim):
     proto = written("g (float[1, 1, 1] x) => (float[?, ?, ?] y) { y = Relu(x) }")
     for each in proto.graph.input[0].type.tensor_type.shape.dim:
@@ -165,6 +165,26 @@ def test_pytest_gives_sizes_to_the_models_that_have_the_axis(pytester):
     misspelt = pytester.runpytest(*flags, "--dim", "bach=2")
     assert misspelt.ret == 1
     assert "--dim names 'bach', but no case's model has that axis" in misspelt.stdout.str()
+
+
+def test_a_case_is_repeated_with_only_its_own_axes(pytester):
+    pytest.importorskip("onnxruntime")
+    onnx.save(written(RELU), pytester.path / "wide.onnx")
+    onnx.save(written(RELU.replace("width", "depth")), pytester.path / "deep.onnx")
+    pytester.makepyfile(
+        """
+        import accelcheck
+
+        @accelcheck.matrix(model=["wide.onnx", "deep.onnx"])
+        def test_model(accel, model):
+            accel.compile(model).run(frames=5)
+            assert model.name == "deep"
+        """
+    )
+    ran = pytester.runpytest(*QUICK.split(), "--target=cpu", "--dim", "width=5,depth=3")
+    ran.assert_outcomes(passed=1, failed=1)
+    again = next(line for line in ran.outlines if line.startswith("Again: "))
+    assert "--accel-dim=width=5" in shlex.split(again)
 
 
 def test_a_nightly_plan_carries_sizes():

@@ -157,7 +157,9 @@ class Cases:
         state.judged_records = len(bench.logbook.records)
         if report.failed:
             bench.logbook.write_waves()
-        result = bench.result(item.nodeid, self.again(item))
+        axes = {name.lower() for record in bench.records for name in record.details.get("dims", ())}
+        # A case that an error stopped may not have got as far as noting its axes.
+        result = bench.result(item.nodeid, self.again(item, None if state.error else axes))
         if error := state.error:
             blame = "lab" if isinstance(error, ToolError) else "input"
             result = replace(result, error={"kind": type(error).__name__, "message": str(error), "blame": blame})
@@ -186,11 +188,16 @@ class Cases:
             "again": self.again(item),
         }
 
-    def again(self, item: pytest.Item) -> str:
-        """The command that repeats this case alone, from the folder that this run started in."""
+    def again(self, item: pytest.Item, axes: set[str] | None = None) -> str:
+        """The command that repeats this case alone, from the folder that this run started in.
+
+        `axes` are the case's symbolic ones, if they are known. A size for any other would fail that run.
+        """
         given = {name: value for name, value in options.given(self.config).items() if name not in _NOT_REPEATED}
         if "update-baseline" in options.given(self.config):
             del given["baseline"]
+        if axes is not None:
+            given["dim"] = [f"{name}={size}" for name, size in self.settings["dims"].items() if name.lower() in axes]
         if pair := pair_of(item):
             own = pair.backend.name == pair.target.backend
             given |= {"target": pair.target_option, "backend": None if own else pair.backend.name}
