@@ -11,7 +11,9 @@ from onnx import helper
 from onnx.defs import OpSchema
 
 from accelcheck.errors import BadInput
+from accelcheck.golden import rowwise
 from accelcheck.golden.covered import COVERED, OLDEST_OPSET, spelt
+from accelcheck.golden.evaluation import evaluate
 from accelcheck.golden.kernels import KERNELS
 from accelcheck.golden.operators import apply
 from accelcheck.golden.schemas import default_of, schema_of
@@ -27,6 +29,8 @@ STAND_INS |= {("Scatter", 11): 9, ("QuantizeLinear", 28): 25, ("DequantizeLinear
 STAND_INS |= {("GatherND", 29): 13, ("ScatterElements", 29): 18, ("ScatterND", 29): 18}
 STAND_INS |= {("MeanVarianceNormalization", 29): 13}
 CONVERSIONS = {"Cast", "CastLike", "DynamicQuantizeLinear", "QuantizeLinear"}
+# A node may have it, but a model that reads it is refused.
+REFUSED = {"Dropout": {f"mask? in opset {opset}" for opset in (6, 7, 10)}}
 INERT = {
     # They repeat what the shapes or the outputs say.
     *("Conv kernel_shape", "ConvInteger kernel_shape", "ConvTranspose kernel_shape", "DeformConv kernel_shape"),
@@ -72,6 +76,10 @@ def type_name(x):
 
 def runs_of(op):
     return [(case, opset) for case in CASES if case.op == op for opset in versions_of(op) if fits(case, opset)]
+
+
+def newest_runs(op):
+    return {id(case): (case, opset) for case, opset in runs_of(op)}.values()
 
 
 def node_and_operands(case):
@@ -199,7 +207,7 @@ def test_golden_agrees_with_others(op):
 
 @pytest.mark.parametrize("op", KNOWN)
 def test_all_that_is_listed_is_tried_and_has_an_effect(op):
-    assert untried(op) == set()
+    assert untried(op) == REFUSED.get(op, set())
     assert without_effect(op) == set()
 
 
@@ -227,10 +235,42 @@ def test_a_form_with_no_case_is_noticed(monkeypatch):
     assert untried("BatchNormalization") == {f"saved_mean? in opset {opset}" for opset in (6, 7, 9)}
 
 
+def stacked_and_apart(case, opset, rows):
+    """If golden stacks this model's frames, its outputs for 100 batches at once, and for a few of them alone."""
+    node, operands = node_and_operands(case)
+    inputs, constants = fed_and_fixed(node, operands)
+    inputs = {name: x[:rows] for name, x in inputs.items() if x.ndim}
+    try:
+        graph = import_graph(model_of(node, opset, inputs, constants), {})
+    except BadInput:  # It has no input with rows, or its constants need more of them.
+        return
+    if not graph.rowwise:
+        return
+    x, rng = inputs["x0"], np.random.default_rng(0)
+    batches = rng.choice(x.ravel(), (100, *x.shape))
+    stacked = evaluate(graph, {"x0": np.concatenate(batches)}, graph.outputs)
+    for index in (0, 1, 99):
+        apart = golden(node, opset, operands | {"x0": batches[index]})
+        yield [stacked[name][index * len(x) : (index + 1) * len(x)] for name in graph.outputs], apart
+
+
+@pytest.mark.parametrize("op", KNOWN)
+def test_a_frame_does_not_depend_on_those_it_is_stacked_with(op):
+    for case, opset in newest_runs(op):
+        for rows in (1, None):
+            for stacked, apart in stacked_and_apart(case, opset, rows):
+                assert_same(stacked, apart, f"{op}: {case.attributes}")
+
+
+def test_rows_that_are_wrongly_stacked_are_noticed(monkeypatch):
+    monkeypatch.setattr(rowwise, "by_rule", lambda *arguments: True)
+    with pytest.raises(AssertionError, match=r"Softmax: \{'axis': 0"):
+        test_a_frame_does_not_depend_on_those_it_is_stacked_with("Softmax")
+
+
 def float_runs(op):
-    """Each case that takes ordinary floats, in the newest version that it fits."""
-    newest = {id(case): (case, opset) for case, opset in runs_of(op)}
-    for case, opset in newest.values():
+    """The cases that take ordinary floats."""
+    for case, opset in newest_runs(op):
         if any(x.dtype == np.float32 and x.size and np.abs(x).max() < 99 for x in case.operands[:1]):
             yield case, opset
 

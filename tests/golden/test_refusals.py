@@ -46,6 +46,9 @@ def run(op, opset, inputs="x", outputs="y", **attributes):
         ("does not cover is_test=0", "Dropout", 6, {}),
         ("does not cover its attribute 'value_string'", "Constant", 13, {"inputs": "", "value_string": "a"}),
         ("its output 'mean'", "BatchNormalization", 9, {"inputs": "x one one one one", "outputs": "y a b c d"}),
+        ("its mask is not supported before opset 12", "Dropout", 11, {"outputs": "y mask"}),
+        ("holds only padding", "MaxPool", 13, {"kernel_shape": [2, 2], "pads": [0, 0, 0, 2]}),
+        ("holds only padding", "AveragePool", 19, {"kernel_shape": [2, 2], "pads": [1] * 4, "dilations": [1, 5]}),
         ("interpolating integers", "Resize", 13, {"inputs": "bytes - twice", "mode": "linear"}),
         (
             "a crop with",

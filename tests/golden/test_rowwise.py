@@ -71,6 +71,11 @@ MIXED = {
         f"i = Constant<value = int64[1, 2] {{0, 1}}>() {floats('u', [1], -500)} "
         'y = ScatterND<reduction = "max">(x, i, u)',
     ),
+    "a far floor in row 0": (
+        (1, 9000),
+        f"i = Constant<value = int64[1, 1] {{7}}>() {floats('u', [1, 1], -1e6)} "
+        'y = ScatterElements<axis = 1, reduction = "max">(x, i, u)',
+    ),
     "places in the batch": (PICTURE, "p, i = MaxPool<kernel_shape = [2, 2]>(x) y = Cast<to = 1>(i)"),
     "a far diagonal": ((1, 4), "k = Constant<value = int64 {-100}>() y = Trilu(x, k)"),
     "reversed rows": ((2, 4), f"{ints('a', -1)} {ints('b', -999)} {ints('c', 0)} y = Slice(x, a, b, c, a)"),

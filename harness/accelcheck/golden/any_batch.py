@@ -36,7 +36,7 @@ def forms(node: Node, values: Mapping[str, Value], varying: Container[str]) -> I
         for place, name in enumerate(node.inputs)
         if name and name not in varying and isinstance(value := values[name], np.ndarray)
     }
-    if _counts_rows(node, len(shape)):
+    if _counts_rows(node, len(shape), varying):
         return
     if node.op == "View":
         yield form.with_attributes(shape=(-1, *shape[1:]))
@@ -55,8 +55,10 @@ def forms(node: Node, values: Mapping[str, Value], varying: Container[str]) -> I
             yield form
 
 
-def _counts_rows(node: Node, rank: int) -> bool:
-    """Whether it treats a row by its number, which may first show after any number of rows."""
+def _counts_rows(node: Node, rank: int, varying: Container[str]) -> bool:
+    """Whether it treats a row by its number, which may show only in a far row, or only for rare values."""
+    if node.op.startswith("Scatter"):
+        return node.op == "ScatterND" or node.inputs[1] not in varying or node.attributes.get("axis", 0) % rank == 0
     if node.attributes.get("block_size"):
         return bool(node.attributes.get("axis", 1) % rank == 0)
     return node.op in ("Trilu", "EyeLike") and rank <= 2

@@ -7,6 +7,7 @@ from functools import reduce
 
 import numpy as np
 
+from accelcheck.errors import Unsupported
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array
 
@@ -26,6 +27,13 @@ class Axis:
         """How far the last window reaches past the padding, under ceil_mode."""
         end = (self.outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
         return max(0, end - self.before - self.size - self.after)
+
+    @property
+    def has_empty_window(self) -> bool:
+        """Whether one holds no element of the input, as with wide pads or dilations."""
+        starts = np.arange(self.outputs) * self.stride - self.before
+        first_inside = np.where(starts < 0, starts % self.dilation, starts)
+        return bool(np.any(first_inside > np.minimum(self.size - 1, starts + (self.kernel - 1) * self.dilation)))
 
 
 def _steps(node: Node, rank: int, kernel: Sequence[int]) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
@@ -77,6 +85,14 @@ def window_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list
     return axes
 
 
+def pool_axes(node: Node, x: Array) -> list[Axis]:
+    axes = window_axes(node, x.shape[2:], node.attributes["kernel_shape"])
+    pads_are_values = node.op == "LpPool" or node.attributes.get("count_include_pad")
+    if not pads_are_values and any(axis.has_empty_window for axis in axes):
+        raise Unsupported(f"{node}: a window that holds only padding is not supported, because ONNX gives it no value")
+    return axes
+
+
 def transposed_axes(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
     """The axes of the convolution that a ConvTranspose reverses: `size` is the ConvTranspose's output."""
     rank, get = len(sizes), node.attributes.get
@@ -120,6 +136,6 @@ def taps(padded: Array, axes: Sequence[Axis], first: int) -> Iterator[Array]:
 
 
 def max_pool(node: Node, x: Array) -> Array:
-    axes = window_axes(node, x.shape[2:], node.attributes["kernel_shape"])
+    axes = pool_axes(node, x)
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
     return reduce(np.maximum, taps(with_padding(x, axes, lowest, 2), axes, 2))

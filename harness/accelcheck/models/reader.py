@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-from accelcheck.errors import BadInput
+from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden.indices import indices_of
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, real
 from accelcheck.models.dialects import recognised
 from accelcheck.models.draft import Draft
-from accelcheck.models.subgraphs import in_order
+from accelcheck.models.subgraphs import in_order, reads
 
 # The nodes that stand for control flow need operators and types that the model's own opset may lack.
 _OWN_OPSET = 21
@@ -47,6 +47,8 @@ class Reader:
                 self.draft.add_constant(_named(tensor.name, scope), self._array(tensor, scope))
         for index, proto in in_order(graph.node):
             node = self._node(index, proto, scope)
+            if node.op == "Dropout":
+                _refuse_open_mask(node, graph)
             if node.op in self._control_flow:
                 site = Site(self, node, scope)
                 site.give(self._control_flow[node.op](site))
@@ -174,6 +176,15 @@ class Site:
             raise BadInput(f"{self.node} has {len(self.node.outputs)} outputs, and its graph gives {len(results)}")
         for name, result in zip(self.node.outputs, results, strict=False):
             self.add("View", result, output=name, shape=self.shape(result))
+
+
+def _refuse_open_mask(node: Node, graph: onnx.GraphProto) -> None:
+    """Old exports have a mask that nothing reads. Where it is read, onnxruntime gives zeros and OpenVINO ones."""
+    if node.opset >= 12 or len(node.outputs) < 2:
+        return
+    used = {*(each.name for each in graph.output), *(name for each in graph.node for name in reads(each))}
+    if node.proto.output[1] in used:
+        raise Unsupported(f"{node}: its mask is not supported before opset 12, because ONNX does not say what it holds")
 
 
 def _named(name: str, scope: Scope) -> str:

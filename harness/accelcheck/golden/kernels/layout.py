@@ -29,7 +29,7 @@ def _flatten(node: Node, x: Array) -> Array:
 
 
 def _dropout(node: Node, x: Array, *training: Array | None) -> tuple[Array, Array]:
-    return x, np.ones(x.shape, bool if node.opset >= 10 else x.dtype)
+    return x, np.ones(x.shape, bool)
 
 
 def _slice(node: Node, x: Array, *given: Array | None) -> Array:

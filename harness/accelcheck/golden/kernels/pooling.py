@@ -7,13 +7,9 @@ from functools import reduce
 import numpy as np
 
 from accelcheck.golden.schemas import setting
-from accelcheck.golden.windows import Axis, max_pool, taps, window_axes, with_padding
+from accelcheck.golden.windows import Axis, max_pool, pool_axes, taps, with_padding
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array
-
-
-def _axes(node: Node, x: Array) -> list[Axis]:
-    return window_axes(node, x.shape[2:], node.attributes["kernel_shape"])
 
 
 def _spatial(x: Array) -> tuple[int, ...]:
@@ -25,7 +21,7 @@ def _window_sums(x: Array, axes: Sequence[Axis]) -> Array:
 
 
 def _average_pool(node: Node, x: Array) -> Array:
-    axes = _axes(node, x)
+    axes = pool_axes(node, x)
     counted = np.ones(x.shape[2:], x.dtype)
     pads_count = node.attributes.get("count_include_pad", 0)
     counted = np.pad(counted, [(axis.before, axis.after) for axis in axes], constant_values=pads_count)
@@ -37,7 +33,7 @@ def _average_pool(node: Node, x: Array) -> Array:
 def _lp_pool(node: Node, x: Array) -> Array:
     p = setting(node, "p")
     powers = np.abs(x) ** p
-    sums = _window_sums(powers, _axes(node, x)) if node.op == "LpPool" else powers.sum(_spatial(x), keepdims=True)
+    sums = _window_sums(powers, pool_axes(node, x)) if node.op == "LpPool" else powers.sum(_spatial(x), keepdims=True)
     return sums ** (1 / p)
 
 
@@ -45,7 +41,7 @@ def _max_pool(node: Node, x: Array) -> Array | tuple[Array, Array]:
     y = max_pool(node, x)
     if len(node.outputs) == 1:
         return y
-    axes, area = _axes(node, x), math.prod(x.shape[2:])
+    axes, area = pool_axes(node, x), math.prod(x.shape[2:])
     in_map = np.arange(area).reshape(x.shape[2:], order="F" if setting(node, "storage_order") else "C")
     places = np.add.outer(np.arange(x.size, step=area).reshape(x.shape[:2]), in_map)
     indices = np.full(y.shape, -1, np.int64)
