@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import sys
+import sysconfig
 from functools import lru_cache
 from pathlib import Path
 
@@ -37,7 +38,13 @@ def _stamp() -> Path:
 
 
 def _is_installed() -> bool:
-    return _stamp().is_file() and _stamp().read_text() == _RECIPE and (_prefix() / "bin/python").exists()
+    return _stamp().is_file() and _stamp().read_text() == _RECIPE and _is_for_this_python()
+
+
+def _is_for_this_python() -> bool:
+    """Our scripts that run there are written for this Python, and another's packages are in a folder of its own."""
+    packages = sysconfig.get_path("purelib", "venv", {"base": str(_prefix())})
+    return Path(packages).is_dir() and (_prefix() / "bin/python").exists()
 
 
 def _checkout() -> Path | None:
@@ -53,7 +60,8 @@ def _checkout() -> Path | None:
 def version() -> str:
     """The release; for a checkout, a digest of its sources as they are now, committed or not."""
     if not _is_installed():
-        raise MissingTool("FINN is not installed. Run: accelcheck install finn", "finn")
+        problem = "was installed by another Python or another accelcheck" if _stamp().is_file() else "is not installed"
+        raise MissingTool(f"FINN {problem}. Run: accelcheck install finn", "finn")
     if (checkout := _checkout()) is None:
         return VERSION
     files = sorted(path for folder in ("src/finn", "finn-rtllib") for path in (checkout / folder).rglob("*"))

@@ -1,3 +1,5 @@
+import venv
+
 import numpy as np
 import onnx
 import pytest
@@ -9,7 +11,7 @@ from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.operators import conv2d, dense, elementwise, pool2d
 from accelcheck.zoo.mnist import digits
 from accelcheck.zoo.network import Network
-from accelcheck_finn import specimens
+from accelcheck_finn import environment, specimens
 from accelcheck_finn.cut import cut, edges
 from projects import read
 
@@ -109,6 +111,22 @@ def test_a_missing_finn_names_the_command(cli, monkeypatch, tmp_path):
     status, output = cli("verify", "tfc", "--target", "pynq", "--backend", "finn")
     assert status == 3
     assert "accelcheck install finn" in output
+
+
+def test_an_environment_of_another_python_is_refused_and_made_again(cli, monkeypatch, tmp_path):
+    def run_tool(command, limit):
+        if "venv" in command:
+            venv.create(command[-1], symlinks=True)
+
+    monkeypatch.setenv("ACCELCHECK_TOOLS", str(tmp_path))
+    monkeypatch.setattr(environment.process, "run_tool", run_tool)
+    assert cli("install", "finn")[0] == 0
+    older = tmp_path / "finn/lib/python3.11"
+    next(older.parent.iterdir()).rename(older)
+    status, output = cli("verify", "tfc", "--target", "pynq", "--backend", "finn")
+    assert (status, "by another Python" in output, "Run: accelcheck install finn" in output) == (3, True, True)
+    assert cli("install", "finn")[0] == 0
+    assert (environment.version(), older.exists()) == (environment.VERSION, False)
 
 
 def test_the_cut_leaves_out_the_float_head_and_tail():
