@@ -63,10 +63,10 @@ def _convert(proto: bytes, folder: str, precision: str, granularity: str, part: 
 
     model = ModelWrapper(proto)
     for node in model.graph.node:
-        # hls4ml looks up every operand, so a region of interest that is left out must be an empty tensor.
+        # hls4ml looks up every operand and takes its truth, so a region of interest that is left out becomes a zero.
         if node.op_type == "Resize" and len(node.input) > 2 and not node.input[1]:
             node.input[1] = f"{node.output[0]}_roi"
-            model.set_initializer(node.input[1], np.zeros(0, np.float32))
+            model.set_initializer(node.input[1], np.zeros(1, np.float32))
     one_frame = 1 if model.get_tensor_shape(model.graph.input[0].name)[0] != 1 else None
     model = cleanup_model(model, override_inpsize=one_frame)
     if any(node.op_type in ("Conv", "MaxPool", "AveragePool") for node in model.graph.node):

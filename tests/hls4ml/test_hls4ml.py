@@ -72,3 +72,18 @@ def test_scales_that_it_cannot_move_are_unsupported(bench):
 def test_bad_options_are_refused(bench, options):
     with pytest.raises(BadInput, match=next(iter(options))):
         bench.compile("tfc", **options)
+
+
+def test_a_resize_compiles_and_its_wrong_layout_is_caught(bench):
+    """hls4ml takes the last axis of every Resize for the channels."""
+
+    def upsample():
+        net = Network("upsample", Bits(4, 4), (2, 3, 3), calibration_frames=2)
+        x = net.quantize(net.input, 4, 1)
+        proto = net.finish(net.quantize(net.add("Resize", x, net.constant([]), net.constant([1, 1, 2, 2])), 4, 1))
+        next(node for node in proto.graph.node if node.op_type == "Resize").input[1] = ""
+        return proto
+
+    run = bench.compile(OnnxModel("upsample", upsample)).run(5)
+    with pytest.raises(CheckFailed, match="5 of 5 frames differ"):
+        run.assert_matches_golden()
