@@ -122,7 +122,7 @@ def stride_above_kernel(net, x):
         (stride_after_slice, (26, 41, 8), "u55-128", "legacy", "(operator 2)"),
     ],
 )
-def test_the_faults_of_vela_5_2(build, shape, npu, core, finding):
+def test_the_faults_of_vela_itself(build, shape, npu, core, finding):
     """As docs/command-stream.md lists them. When Vela mends one, remove it in both places."""
     check = stream_check(model_of(build, *shape), npu, core=core)
     assert (check.status, finding in check.message) == ("failed", True), check.message

@@ -32,9 +32,9 @@ def split_in_two():
 
 
 def test_the_corpus_cycles(corpus, kws):
-    assert [cycles(kws), cycles(kws, "ethos-u55-128"), cycles(kws)] == [58_340, 89_900, 58_340]
-    assert [cycles(kws, core="legacy"), cycles(kws, core="legacy")] == [51_430, 51_430]
-    assert cycles(corpus / "tflite/pretrainedResnet_quant.tflite") == 141_933
+    assert [cycles(kws), cycles(kws, "ethos-u55-128"), cycles(kws)] == [56_064, 85_250, 56_064]
+    assert [cycles(kws, core="legacy"), cycles(kws, core="legacy")] == [51_109, 51_109]
+    assert cycles(corpus / "tflite/pretrainedResnet_quant.tflite") == 142_291
     assert cycles(corpus / "tflite/ad01_int8.tflite") == 201_184
 
 
@@ -56,8 +56,8 @@ def test_verify_then_check_a_devices_outputs(cli, kws, tmp_path):
     assert (status, result["verdict"], result["evidence"]) == (0, "passed", "estimated")
     assert "outputs were not checked" in text
     assert "leaving out the CPU's share" in text
-    assert "Conv2D           15,207  26.1%" in text
-    assert (result["metrics"]["sram_bytes"], result["metrics"]["flash_bytes"]) == (22_192, 31_104)
+    assert "Conv2D           13,075  23.3%" in text
+    assert (result["metrics"]["sram_bytes"], result["metrics"]["flash_bytes"]) == (22_192, 31_024)
     status, listing = cli("stream", out / "mon modèle [1]_vela.tflite", "--source", model)
     assert (status, (out / "command_stream.txt").read_text().strip() in listing) == (0, True)
     assert "in SOFTMAX 'Identity' (operator 12)" in (out / "command_stream.txt").read_text()
@@ -80,7 +80,7 @@ def test_verify_then_check_a_devices_outputs(cli, kws, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("metric", "value"), [("estimated_cycles_per_frame", 58_340), ("sram_bytes", 22_192), ("flash_bytes", 31_104)]
+    ("metric", "value"), [("estimated_cycles_per_frame", 56_064), ("sram_bytes", 22_192), ("flash_bytes", 31_024)]
 )
 def test_limits(cli, kws, metric, value):
     for limit, expected in ((value, 0), (value - 1, 1)):
