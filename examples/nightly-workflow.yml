@@ -17,18 +17,18 @@ jobs:
     # Above the plan's budget, so that accelcheck ends the run and writes the report.
     timeout-minutes: 340
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.14"
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
           node-version: 26
       - run: pip install ".[all]"
       - run: accelcheck install verilator allure
 
       # Earlier nights and the history. A cache entry never changes, so each run saves a new one.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         with:
           path: out/nightly
           key: nightly-${{ github.run_id }}-${{ github.run_attempt }}
@@ -39,14 +39,14 @@ jobs:
       - run: accelcheck nightly examples/nightly.toml
 
       - if: always()
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: out/nightly
           key: nightly-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
         run: sed 's/^/    /' out/nightly/latest/summary.txt >> "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report
           path: |

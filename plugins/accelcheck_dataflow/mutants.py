@@ -69,7 +69,8 @@ class _Thresholds:
 
 def _threshold(design: StreamGraph, ranges: Ranges, unit: Unit, rng: np.random.Generator) -> Mutant:
     table, stream = _Thresholds(design, unit), _input(design, unit).stream
-    channel, index = rng.choice(np.argwhere(table.is_real)).tolist()
+    places = np.argwhere(table.is_real)
+    channel, index = map(int, places[rng.choice(len(places))])
     moved, by = table.values.copy(), int(rng.choice([-1, 1]))
     moved[channel, index] += by
     # The one input that the threshold now treats differently.

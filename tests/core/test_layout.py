@@ -12,7 +12,7 @@ from accelcheck.plugin import registry
 
 ROOT = Path(__file__).parents[2]
 # Part of the QONNX file format.
-FORMAT_WORDS = {"finn_datatype", "finn.custom_op.general"}
+FORMAT_WORDS = {("annotations.py", "finn_datatype"), ("dialects.py", "finn"), ("dialects.py", "finn.custom_op.general")}
 
 
 def door():
@@ -49,7 +49,7 @@ def test_the_cores_code_names_no_backend_stage_or_vendor():
         texts += [node.id for node in nodes if isinstance(node, ast.Name)]
         for text in texts:
             named = text == "board" or words.intersection(re.split(r"[\W_]+", str(text).lower()))
-            if named and text not in FORMAT_WORDS:
+            if named and (path.name, text) not in FORMAT_WORDS:
                 found.append((path.name, text))
     assert found == []
 

@@ -4,13 +4,12 @@ import inspect
 import math
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 from accelcheck.errors import BadInput, unknown
 from accelcheck.operators.description import BINARY, CHOICES, Impossible, Operator, Pads, Pair, Shape, Window, pair
 from accelcheck.operators.model import OperatorModel
 
-P = ParamSpec("P")
 Rule = Callable[..., bool]
 """Takes some of a builder's arguments by name. Its docstring says what is wrong when it returns False."""
 
@@ -18,7 +17,7 @@ _COUNTS = ("batch", "channels", "filters", "inputs", "outputs")
 _MAX_ELEMENTS = 1 << 26
 
 
-def _builder(*rules: Rule) -> Callable[[Callable[P, Operator]], Callable[P, OperatorModel]]:
+def _builder[**P](*rules: Rule) -> Callable[[Callable[P, Operator]], Callable[P, OperatorModel]]:
     """Gives the builder `check`, for single values, and `rules`, from which a matrix takes its constraints."""
     scopes = {rule: list(inspect.signature(rule).parameters) for rule in rules}
 

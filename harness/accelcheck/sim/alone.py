@@ -140,7 +140,7 @@ class Alone:
             if (comparison := layer.first_wrong({**self.sent, **outputs[layer]})) and comparison.first_failure:
                 frame, difference = comparison.first_failure
                 link = layer.outputs[0]
-                cycle = outcome.times(link)[: (frame + 1) * link.stream.beats].max(initial=0)
+                cycle = int(outcome.times(link)[: (frame + 1) * link.stream.beats].max(initial=0))
                 wrong = comparison.counts["wrong"]
                 text = f"Driven alone, {wrong} of a layer's {frames} frames differ. {difference.in_frame(frame)}"
                 yield self._blame(layer, "outputs", outcome, cycle, text)

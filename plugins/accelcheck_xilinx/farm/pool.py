@@ -4,15 +4,12 @@ import contextlib
 import random
 import time
 from collections.abc import Callable, Collection
-from typing import TypeVar
 
 from accelcheck import MissingTool, ToolError
 from accelcheck.plugin import log
 from accelcheck_xilinx.farm.desk import Desk
 from accelcheck_xilinx.farm.lease import BoardBusy, BoardFault, Lease, LeaseLost, Listing, Source, Unreachable
 from accelcheck_xilinx.farm.settings import Farm, farm_file
-
-T = TypeVar("T")
 
 
 class Pool:
@@ -45,7 +42,7 @@ class Pool:
         if not self.boards(target):
             raise MissingTool(f"there is no {target} board; list one, or a coordinator, in {farm_file()}", "board")
 
-    def run(self, target: str, work: Callable[[Lease], T]) -> T:
+    def run[T](self, target: str, work: Callable[[Lease], T]) -> T:
         """What `work` returns on a board. Only a BoardFault makes it run again, so no result is ever retried."""
         deadline = time.monotonic() + self.limits.wait_seconds
         broken: set[str] = set()
