@@ -16,7 +16,7 @@ from accelcheck.golden.witnesses import witnesses
 from accelcheck.ir.comparison import Tolerance, beyond, first_difference, same
 from accelcheck.ir.graph import Graph, layer_name
 from accelcheck.ir.node import Node
-from accelcheck.ir.values import Array, Quantized, Value, is_float, real
+from accelcheck.ir.values import Array, Quantized, is_float, real
 
 Arrays = Mapping[str, Array]
 
@@ -96,9 +96,7 @@ class BoundedEvaluator:
         for index, node in enumerate(self.nodes):
             rules = self._rules(working_format(self.graph, node))
             inputs = [bounded(name, rules) if name else None for name in node.inputs]
-            exact: list[Value | None] = [
-                x and (x.value if isinstance(x.value, Quantized) else x.centre) for x in inputs
-            ]
+            exact = [x.operand if x else None for x in inputs]
             if (stairs := staircase(node, exact)) is not None:
                 values[node.outputs[0]] = self._quantize(index, node, rules, stairs, inputs, candidates)
                 continue

@@ -38,6 +38,11 @@ class Bounded:
         vars(bounded)["centre"] = self.centre
         return bounded
 
+    @property
+    def operand(self) -> Value:
+        """As a node takes it: exact integers stay so."""
+        return self.value if isinstance(self.value, Quantized) else self.centre
+
     @cached_property
     def quantum(self) -> Array:
         return _quantum(self.centre, None)
@@ -137,7 +142,11 @@ class Arithmetic:
         return [np.broadcast_to(_RULES.get(node.op, _function)(self, node, y, *inputs), y.shape)]
 
     def own(self, node: Node, y: Array, *inputs: Bounded | None) -> Array:
-        return roundings.own_error(node, self.kind, y, *(x and x.centre for x in inputs))
+        return roundings.own_error(node, self.kind, y, *centres(inputs))
+
+
+def centres(inputs: Sequence[Bounded | None]) -> list[Array | None]:
+    return [x.centre if x else None for x in inputs]
 
 
 def is_power_of_two(scale: Array) -> Array:
@@ -151,7 +160,7 @@ def _carried(node: Node, inputs: Sequence[Bounded | None], results: Sequence[Arr
         return radii
     for sign in (-1, 1):
         # The further outputs of a selection are indices.
-        reached = apply_real(node, [x and x.end(sign) for x in inputs])[: None if node.op == "Split" else 1]
+        reached = apply_real(node, [x.end(sign) if x else None for x in inputs])[: None if node.op == "Split" else 1]
         for radius, y, end in zip(radii, results, reached, strict=False):
             np.fmax(radius, np.abs(end.astype(np.float64) - y.astype(np.float64)), out=radius)
     return radii
@@ -225,7 +234,7 @@ def _products(rules: Arithmetic, node: Node, y: Array, x: Bounded, w: Bounded) -
 
 def _reduction(rules: Arithmetic, node: Node, y: Array, x: Bounded, *rest: Bounded | None) -> Array:
     def reduced(array: Array) -> Array:
-        return apply_real(node, [array, *(each and each.centre for each in rest)])[0]
+        return apply_real(node, [array, *centres(rest)])[0]
 
     def exact() -> Array:
         size = reduced(np.abs(x.centre)) * roundings.reduced_terms(node, x.centre, y)

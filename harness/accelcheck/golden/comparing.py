@@ -39,6 +39,8 @@ def compare(
     taps: Taps | None = None,
 ) -> Comparison:
     """`expected` is golden's answer to `feeds`, shaped like `observed`. Tensors in `codes` are integers."""
+    if not (observed := {name: array for name, array in observed.items() if array.size}):
+        return Comparison(frame_count(feeds))
     expected = {name: expected[name] for name in observed}
     return _Comparing(Yardstick(Terms(graph, codes, tolerance), feeds, expected), observed, taps).comparison()
 

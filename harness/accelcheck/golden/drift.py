@@ -49,18 +49,17 @@ def _excess(figures: Array) -> float:
 
 def drift(frames: Sequence[Errors]) -> str:
     """How the errors of these frames differ from rounding. Empty if they do not."""
-    frames = [each for each in frames if each.tells]
-    if all(each.is_negligible for each in frames):
+    if not (frames := [each for each in frames if each.tells and not each.is_negligible]):
         return ""
     count = min(len(each.samples) for each in frames)
-    sizes, offsets, gains, slopes = [], [], [], []
+    sizes, gains, slopes, offsets = [], [], [], np.zeros(())
     for frame in frames:
         errors = np.vstack([frame.device, frame.samples[:count]])
         # The device counts as one more sample, so that no frame outweighs the rest.
         weight = 1 / (np.linalg.norm(errors) or 1)
         norm = np.linalg.norm(frame.expected) or 1
         sizes.append(weight * np.linalg.norm(errors, axis=1))
-        offsets = [sum(offsets, weight * errors)]
+        offsets = offsets + weight * errors
         gains.append(weight * (errors @ frame.expected) / norm)
         slopes.append(weight * norm)
     if _excess(gain := np.sum(gains, 0)) > 1:
@@ -68,6 +67,6 @@ def drift(frames: Sequence[Errors]) -> str:
         return f"its values are {100 * abs(share):.2g}% too {'large' if share > 0 else 'small'} on average"
     if _excess(size := np.sum(sizes, 0)) > 1:
         return f"its errors are {size[0] / size[1:].mean():.2g} times as large as those of rounding"
-    if _excess(offset := np.linalg.norm(offsets[0], axis=1)) > 1:
+    if _excess(offset := np.linalg.norm(offsets, axis=1)) > 1:
         return f"its errors repeat from frame to frame, {offset[0] / offset[1:].mean():.2g} times as much as rounding's"
     return ""

@@ -9,19 +9,17 @@ import numpy as np
 
 from accelcheck.golden import operators, roundings
 from accelcheck.golden.bounds import is_power_of_two
+from accelcheck.golden.inner_errors import RECURRENT, RESAMPLING, least_size, variance_error, weight_error
 from accelcheck.golden.quantizers import staircase
-from accelcheck.golden.roundings import FLOAT32, PRODUCTS, Format
+from accelcheck.golden.roundings import PRODUCTS, Format
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, along, is_float, is_whole, real
 
-_RECURRENT = {"RNN", "GRU", "LSTM"}
 # Others have only their first operand jittered. The rest may be sizes, exponents or limits, which are exact.
-_JITTERS_ALL = _RECURRENT | {"Einsum", "Attention", "GridSample", "RoiAlign", "DeformConv", "RotaryEmbedding"}
+_JITTERS_ALL = RECURRENT | {"Einsum", "Attention", "GridSample", "RoiAlign", "DeformConv", "RotaryEmbedding"}
 _JITTERS_ALL |= {"ScatterElements", "ScatterND"}
 _EXACT_ON_WHOLE_NUMBERS = PRODUCTS | {"Add", "Sub", "Mul", "Cast", "ReduceSum", "CumSum", "Mod"}
 _NO_ARITHMETIC = {"Hardmax", "MaxUnpool"}
-# Past this share, a variance that is taken in one pass is no answer.
-_MOST_VARIANCE_ERROR = 0.02
 
 
 @cache
@@ -66,7 +64,7 @@ class Noise:
 
 
 def _rounding(kind: Format) -> float:
-    """The most that one rounding changes, as a share. Wide types have room for a margin of four."""
+    """A little more than one rounding can change, as a share. Wide types have room for four times as much."""
     return kind.ulp * (0.6 if kind.is_narrow else 2)
 
 
@@ -138,59 +136,30 @@ def _summed(node: Node, operands: Sequence[Array | None], kind: Format, noise: N
         if x is not None and is_float(x.dtype):
             moved[index] = noise.scaled(x, share * (0.7 if node.op in PRODUCTS else 1))
     if (x := moved[0]) is not None and is_float(x.dtype) and x.ndim:
-        moved[0] = x + _beyond_terms(node, x, kind, noise) if node.op in ("Resize", "Upsample") else x
-        if node.op in PRODUCTS and kind.is_narrow:
+        if node.op in RESAMPLING:
+            moved[0] = x + noise.like(x) * weight_error(node, kind, x)
+        elif node.op in PRODUCTS and kind.is_narrow:
+            # Weights that were folded with other constants are off alike in every frame.
             axis = -1 if node.op == "MatMul" else 1
             moved[0] = x * (1 + 2 * rounding * along(noise.shared(x.shape[axis]), axis, x.ndim))
     results = operators.apply_real(node, moved)
-    if (gain := _variance_error(node, operands[0], kind, noise)) is not None:
-        results = _with_gain(node, moved, results, gain)
+    if (x := operands[0]) is not None and (error := variance_error(node, kind, x)) is not None:
+        results = _with_gain(node, moved, results, noise.like(error) * error)
     for index, y in enumerate(results):
         if is_float(y.dtype):
             y = noise.scaled(y.astype(np.float32) if y.dtype.itemsize < 4 else y, share)
             y *= 1 + rounding * noise.shared()[0].astype(y.dtype)
-            if node.op not in PRODUCTS:
-                # Gates and logarithms have errors that are small beside 1, and a narrow type flushes much.
-                y += noise.like(y) * (2 * share if node.op in _RECURRENT or "Log" in node.op else kind.tiny / 4)
-            elif kind.is_narrow:
-                y += noise.like(y) * np.float32(kind.tiny / 4)
+            if kind.is_narrow or node.op not in PRODUCTS:
+                y += noise.like(y) * (2 * share * least_size(node, y, operands, results) + kind.tiny / 4)
             results[index] = y
     return results
-
-
-def _beyond_terms(node: Node, x: Array, kind: Format, noise: Noise) -> Array:
-    """A rounded coordinate lets in a little of a neighbour, whose weight should be zero."""
-    size = np.abs(x)
-    for axis in range(2 if x.ndim > 3 else 1, x.ndim):
-        size = np.maximum(size, np.maximum(np.roll(size, 1, axis), np.roll(size, -1, axis)))
-    return np.nan_to_num(size, posinf=0) * noise.like(x) * (min(kind.ulp, FLOAT32.ulp) * max(x.shape[1:], default=1))
-
-
-def _variance_error(node: Node, x: Array | None, kind: Format, noise: Noise) -> Array | None:
-    """ONNX's own definitions take a variance as the mean square less the squared mean, which cancels."""
-    assert x is not None
-    get, groups = node.attributes.get, x
-    match node.op:
-        case "LayerNormalization":
-            axes = tuple(range(get("axis", -1) % x.ndim, x.ndim))
-        case "InstanceNormalization":
-            axes = tuple(range(2, x.ndim))
-        case "MeanVarianceNormalization":
-            axes = tuple(get("axes", (0, 2, 3)))
-        case "GroupNormalization":
-            groups, axes = x.reshape(len(x), get("num_groups", 1), -1), (2,)
-        case _:
-            return None
-    mean, variance = groups.mean(axes, np.float64, keepdims=True), groups.var(axes, np.float64, keepdims=True)
-    ulp = min(kind.ulp, FLOAT32.ulp) if node.op in ("LayerNormalization", "GroupNormalization") else kind.ulp
-    share = ulp * (1 + math.sqrt(x.size / mean.size) / 2) * mean**2 / (variance + get("epsilon", 1e-5))
-    gain = noise.like(mean) * np.fmin(share, _MOST_VARIANCE_ERROR)
-    return np.broadcast_to(gain, groups.shape).reshape(x.shape) if groups is not x else gain
 
 
 def _with_gain(node: Node, operands: Sequence[Array | None], results: Sequence[Array], gain: Array) -> list[Array]:
     """A normalisation's results, had its deviation been off by that share."""
     y, *statistics = results
+    if node.op == "GroupNormalization":
+        gain = np.repeat(gain, y.shape[1] // gain.shape[1], 1).reshape(*y.shape[:2], *[1] * (y.ndim - 2))
     bias = operators.apply_real(node, [np.zeros_like(y), *operands[1:]])[0] if len(operands) > 2 else 0
     if len(statistics) == 2:
         statistics[1] = (statistics[1] * (1 + gain)).astype(statistics[1].dtype)

@@ -7,6 +7,7 @@ from functools import cache, reduce
 from typing import Any
 
 import numpy as np
+import onnx
 
 from accelcheck.golden.operators import apply_real, softmax_axes
 from accelcheck.golden.quantizers import STEP_OPS
@@ -76,7 +77,18 @@ def working_format(graph: Graph, node: Node) -> Format:
     """A node rounds to its result's type. A step to a coarser type is no rounding, and is made from the operand's."""
     result = graph.tensors.get(node.outputs[0])
     is_step = node.op in STEP_OPS or (result is not None and result.dtype.itemsize == 1)
-    return format_of(graph, *node.inputs, *node.outputs) if is_step else format_of(graph, *node.outputs, *node.inputs)
+    kind = format_of(graph, *node.inputs, *node.outputs) if is_step else format_of(graph, *node.outputs, *node.inputs)
+    return max([kind, *_inner_formats(node)], key=lambda each: each.ulp)
+
+
+def _inner_formats(node: Node) -> list[Format]:
+    """The types in which ONNX defines a part of an operator, whatever its operands' are."""
+    get = node.attributes.get
+    stashes = node.op in ("LayerNormalization", "GroupNormalization", "RMSNormalization")
+    named = get("stash_type", onnx.TensorProto.FLOAT) if stashes else get("softmax_precision")
+    has_constants = node.op in ("Attention", "HardSwish") or get("approximate") == "tanh"
+    formats = [format_for(onnx.helper.tensor_dtype_to_np_dtype(named))] if named else []
+    return [*formats, FLOAT32] if has_constants else formats
 
 
 def only_selects(node: Node) -> bool:

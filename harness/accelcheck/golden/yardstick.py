@@ -25,7 +25,9 @@ from accelcheck.ir.values import Array, is_float, real
 SEARCH_LIMIT = 512
 """Evaluations for one frame of a small model."""
 _SEARCH_ELEMENTS = 1 << 25
-_FRUITLESS_SEARCHES = 3
+# Evaluating a node for one frame alone costs as much as this many elements.
+_CALL_ELEMENTS = 1 << 14
+_FULL_SEARCHES = 3
 # A bound only widens with more samples, so a frame that passes on a few would pass on all.
 _SAMPLES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 _MOST_FOR_DRIFT = 16
@@ -49,7 +51,7 @@ class Verdict:
 
 
 def _evened(farthest: Array) -> Array:
-    """Turned steps disturb a layer's elements much alike, so one that few samples moved little may borrow from the rest."""
+    """Turned steps disturb a layer's elements much alike, so one that happened to move little may borrow."""
     return np.maximum(farthest, np.minimum(_MOST_BORROWED * farthest, np.median(farthest)))
 
 
@@ -67,7 +69,7 @@ class Yardstick:
         self.has_steps = any(is_step(self.graph, node) for node in self.nodes)
         made = (self.graph.tensors.get(name) for node in self.nodes for name in node.outputs)
         self.elements = max(1, sum(math.prod(tensor.frame_shape) for tensor in made if tensor))
-        self._fruitless_searches = 0
+        self._searched = 0
         self._bounds_help = self.is_shallow
 
     @property
@@ -127,12 +129,14 @@ class Yardstick:
             return candidate
         if not searches or len(candidate.open) > MOST_CHOICES:
             return bool(candidate.open) or not candidate.complete
-        limit = min(SEARCH_LIMIT, max(8, _SEARCH_ELEMENTS // self.elements))
-        if self._fruitless_searches >= _FRUITLESS_SEARCHES:
-            limit = max(1, limit // 16)
-        outcome = search(candidate, evaluator.run, limit)
-        self._fruitless_searches += outcome is True and bool(candidate.open)
-        return outcome
+        cost = self.elements + (0 if self.graph.rowwise else _CALL_ELEMENTS * len(self.nodes))
+        limit = min(SEARCH_LIMIT, max(8, _SEARCH_ELEMENTS // cost))
+
+        def evaluate(candidates: Sequence[Candidate]) -> None:
+            self._searched += len(candidates)
+            evaluator.run(candidates)
+
+        return search(candidate, evaluate, limit if self._searched < _FULL_SEARCHES * limit else max(1, limit // 16))
 
     @cached_property
     def _tail_starts(self) -> list[str]:

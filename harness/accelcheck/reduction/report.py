@@ -33,7 +33,9 @@ def write_report(
     write_arrays(folder.claim("inputs.npz"), case.frames)
     write_arrays(folder.claim("expected.npz"), expected)
     values: dict[str, Any] = {"verify": verify}
-    if isinstance(backend, HasDriver) and reduced.failure.check in ("compile", "outputs"):
+    # A script with only numpy cannot read bfloat16 or float8.
+    is_plain = all(graph.tensors[name].dtype.type.__module__ == "numpy" for name in (*graph.inputs, *graph.outputs))
+    if isinstance(backend, HasDriver) and is_plain and reduced.failure.check in ("compile", "outputs"):
         folder.claim("standard.onnx").write_bytes(standard_model(case.model).SerializeToString())
         write_arrays(folder.claim("calls.npz"), {**case.calls, **as_calls(graph, expected)})
         values = {

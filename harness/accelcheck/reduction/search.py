@@ -37,6 +37,8 @@ class Failure:
             return self.check, re.sub(
                 r"'[^']*'|\"[^\"]*\"|<.*>|\[.*\]|\(.*\)|\S*[\d/]\S*|\s", "", telling.partition("\n")[0]
             )
+        if self.message.startswith("vacuous"):
+            return self.check, "vacuous"
         return self.check, "shape" if self.check == "outputs" and self.frame is None else ""
 
 
