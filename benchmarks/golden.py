@@ -3,9 +3,11 @@
 python benchmarks/golden.py [MODEL ...]
 """
 
+import math
 import os
 import sys
 import time
+from functools import partial
 
 # One thread each, so that CPU time holds no spinning.
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -22,17 +24,19 @@ from accelcheck.support.tables import table
 from accelcheck.zoo import BUILT_INS
 
 WIDTHS = ("w1a1", "w2a2", "w4a4", "w8a8")
-ROUNDS = 3
+ROUNDS = 5
 MOST_ELEMENTS = 800_000
 
 
-def least(work, *arguments):
-    times = []
+def least(works):
+    """The best time of each. They take turns, so that a busy spell of the machine slows all of them."""
+    times = dict.fromkeys(works, math.inf)
     for _ in range(ROUNDS):
-        start = time.process_time()
-        work(*arguments)
-        times.append(time.process_time() - start)
-    return min(times)
+        for name, work in works.items():
+            start = time.process_time()
+            work()
+            times[name] = min(times[name], time.process_time() - start)
+    return times
 
 
 def built_in_models():
@@ -45,11 +49,13 @@ def row(name):
     (port,) = model.inputs
     batches = [size for size in (1, 10, 100, 1000) if size * np.prod(port.frame_shape) <= MOST_ELEMENTS]
     frames = model.stimulus(batches[-1], np.random.default_rng(0))
-    ours, theirs = least(model.evaluate, frames) / batches[-1], {}
     cleaned = cleanup_model(ModelWrapper(model.proto, make_deepcopy=True))
+    works = {"golden": partial(model.evaluate, frames)}
     for size in batches:
         batched = cleaned.transform(ChangeBatchSize(size)).transform(InferShapes())
-        theirs[size] = least(execute_onnx, batched, {batched.graph.input[0].name: frames[port.name][:size]}) / size
+        works[size] = partial(execute_onnx, batched, {batched.graph.input[0].name: frames[port.name][:size]})
+    times = least(works)
+    ours, theirs = times["golden"] / batches[-1], {size: times[size] / size for size in batches}
     best = min(theirs, key=theirs.get)
     return model.name, f"{1e3 * ours:.4f}", f"{1e3 * theirs[best]:.4f}", best, f"{theirs[best] / ours:.1f}x"
 
