@@ -82,7 +82,7 @@ def test_agrees_with_onnxruntime(name):
 
 
 def test_every_operator_that_is_taken_has_a_case():
-    assert {op for op, *_ in (CASES | ON_FLOATS).values()} == set(dialects._ONNXRUNTIME_ATTRIBUTES)
+    assert {op for op, *_ in (CASES | ON_FLOATS).values()} == set(dialects._MICROSOFT_ATTRIBUTES)
 
 
 def test_a_code_that_is_off_by_one_fails():

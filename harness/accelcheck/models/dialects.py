@@ -12,7 +12,7 @@ from accelcheck.models.splitting import CHANNELS_LAST
 from accelcheck.models.writer import QONNX_DOMAIN
 
 STANDARD_DOMAINS = ("", "ai.onnx")
-ONNXRUNTIME_DOMAIN = "com.microsoft"
+MICROSOFT_DOMAIN = "com.microsoft"
 QONNX_DOMAINS = ("onnx.brevitas", "finn", "finn.custom_op.general", QONNX_DOMAIN)
 # Early exporters gave these no domain, and qonnx takes such files.
 _QUANTIZERS = ("Quant", "IntQuant", "BipolarQuant", "Trunc", "FloatQuant")
@@ -33,7 +33,7 @@ _QONNX_ATTRIBUTES = {
     "XnorPopcountMatMul": (),
     "QuantAvgPool2d": ("stride", "kernel", "ibits", "obits", "signed", "data_layout"),
 }
-_ONNXRUNTIME_ATTRIBUTES = {
+_MICROSOFT_ATTRIBUTES = {
     "QuantizeLinear": ("axis",),
     "DequantizeLinear": ("axis",),
     "QLinearConv": (*_WINDOW, "dilations", "group", "channels_last"),
@@ -93,7 +93,7 @@ def recognised(node: Node) -> Node:
     if domain in ("", CHANNELS_LAST) and onnx.defs.has(op):
         check_covered(node)
         return node
-    known = {QONNX_DOMAIN: _QONNX_ATTRIBUTES, ONNXRUNTIME_DOMAIN: _ONNXRUNTIME_ATTRIBUTES}.get(domain, {})
+    known = {QONNX_DOMAIN: _QONNX_ATTRIBUTES, MICROSOFT_DOMAIN: _MICROSOFT_ATTRIBUTES}.get(domain, {})
     if op not in known:
         raise Unsupported(f"{node}: the operator {op!r} of domain {node.proto.domain!r} is not supported")
     _check_attributes(node, known[op])

@@ -9,7 +9,7 @@ from accelcheck.errors import Unsupported
 from accelcheck.golden.minifloats import Minifloat
 from accelcheck.golden.quantizers import code_ends, float_quant_format, threshold_axis
 from accelcheck.ir.values import Array, along, real
-from accelcheck.models.dialects import ONNXRUNTIME_DOMAIN, QONNX_OPS, STANDARD_DOMAINS, domain_of, with_domains
+from accelcheck.models.dialects import MICROSOFT_DOMAIN, QONNX_OPS, STANDARD_DOMAINS, domain_of, with_domains
 from accelcheck.models.importer import graph_inputs, inlined
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.splitting import CHANNELS_LAST
@@ -44,13 +44,13 @@ def standard_model(model: OnnxModel) -> onnx.ModelProto:
         version = max(version, _OLDEST_OPSET)
     del proto.opset_import[:]
     proto.opset_import.add(domain="", version=version)
-    if any(node.domain == ONNXRUNTIME_DOMAIN for node in all_nodes(proto.graph)):
-        proto.opset_import.add(domain=ONNXRUNTIME_DOMAIN, version=1)
+    if any(node.domain == MICROSOFT_DOMAIN for node in all_nodes(proto.graph)):
+        proto.opset_import.add(domain=MICROSOFT_DOMAIN, version=1)
     return proto
 
 
 def _is_qonnx(node: onnx.NodeProto) -> bool:
-    return domain_of(node) not in ("", ONNXRUNTIME_DOMAIN)
+    return domain_of(node) not in ("", MICROSOFT_DOMAIN)
 
 
 def _refuse_nested_qonnx(nodes: Sequence[onnx.NodeProto]) -> None:
