@@ -50,18 +50,38 @@ def test_any_cut_into_blocks_gives_the_same_sums(monkeypatch, block, frames, wei
     np.testing.assert_array_equal(got, by_definition(x, w, **attributes))
 
 
-@pytest.mark.parametrize(("peak", "last_transform"), [(15, np.float32), (127, np.float64), (2047, None)])
+@pytest.mark.parametrize(("peak", "is_tiled"), [(15, True), (127, True), (2047, False)])
 @pytest.mark.parametrize(("size", "pads"), [((12, 10), (0, 0, 0, 0)), ((13, 8), (1, 2, 1, 1))])
-def test_tiled_sums_are_exact_for_the_worst_inputs(peak, last_transform, size, pads):
+def test_tiled_sums_are_exact_for_the_worst_inputs(peak, is_tiled, size, pads):
     w = RNG.integers(-peak, peak, (32, 48, 3, 3), endpoint=True)
     x = RNG.integers(-peak, peak, (3, 48, *size), endpoint=True)
     x[0, :, :3, :3], x[1] = peak * np.sign(w[0]), peak * np.sign(w[1].sum((1, 2)))[:, None, None]
     conv = node(pads=pads)
     tiled = winograd.transformed(w, peak)
     assert winograd.pays(x.shape, len(w), convolution.conv_axes(conv, x, w))
-    assert (tiled and tiled.output.dtype) == last_transform
+    assert (tiled is not None) == is_tiled
     got = exact.apply(conv, [quantized(x, -peak, peak), quantized(w, -peak, peak)])
     np.testing.assert_array_equal(got.codes, by_definition(x, w, pads))
+
+
+@pytest.mark.parametrize("past", [0, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_tiled_sums_are_exact_at_the_limit_of_float32(seed, past):
+    """With all terms of one sign, the middle products of a tile come within a few percent of 2**24."""
+    rng = np.random.default_rng(seed)
+    w = rng.integers(100, 128, (32, 32, 3, 3))
+    peak = (1 << 24) // (4 * int(w.sum((1, 2, 3)).max())) + past
+    x = (peak - rng.integers(0, 3, (2, 32, 10, 10))) * np.array([1, -1]).reshape(2, 1, 1, 1)
+    assert (winograd.transformed(w, peak) is None) == past
+    got = exact.apply(node(), [quantized(x, -peak, peak), quantized(w, -127, 127)])
+    np.testing.assert_array_equal(got.codes, by_definition(x, w))
+
+
+@pytest.mark.parametrize("largest", [1 << 20, (1 << 20) + 9, 1 << 22, 1 << 24])
+def test_the_last_transform_of_tiles_keeps_every_quarter(largest):
+    signs = np.sign(winograd._OUTPUT[0])[:, None]
+    products = signs * (largest - RNG.integers(0, 8, (16, 200)))
+    np.testing.assert_array_equal(winograd._outputs(products.astype(np.float32)), winograd._OUTPUT @ products)
 
 
 @pytest.mark.parametrize(("low", "high", "weight"), [(-2, 1, 1), (0, 255, 255), (0, 255, 511), (-255, 255, 511)])
@@ -83,5 +103,5 @@ def test_prepared_weights_go_with_their_model():
 
 
 def test_a_kernel_shape_that_is_not_the_weights_is_an_error():
-    with pytest.raises(ValueError, match="do not fit its kernel_shape"):
+    with pytest.raises(ValueError, match="kernel_shape"):
         convolution.conv(node(kernel_shape=[2, 2]), np.ones((1, 1, 4, 4)), np.ones((1, 1, 3, 3)))

@@ -27,8 +27,6 @@ def conv_axes(node: Node, x: Array, weights: Array) -> list[Axis]:
     groups, (filters, depth) = node.attributes.get("group", 1), weights.shape[:2]
     if groups < 1 or x.shape[1] != groups * depth or filters % groups:
         raise ValueError(f"weights of shape {weights.shape} in {groups} groups do not fit {x.shape[1]} channels")
-    if tuple(kernel := node.attributes.get("kernel_shape", weights.shape[2:])) != weights.shape[2:]:
-        raise ValueError(f"weights of shape {weights.shape} do not fit its kernel_shape, {kernel}")
     return window_axes(node, x.shape[2:], weights.shape[2:])
 
 

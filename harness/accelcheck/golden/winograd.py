@@ -5,7 +5,7 @@ This is Winograd's F(2x2, 3x3). It is not for floats, whose errors and infinitie
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,6 @@ _LEAST_CHANNELS, _LEAST_TILES = 32, 32
 _TILES_IN_BLOCK = 64
 
 
-@dataclass(frozen=True)
-class Transformed:
-    weights: Array
-    """A matrix of channels by filters, for each of a tile's 16 places."""
-    output: Array
-    """The last transform, in a type in which it is exact."""
-
-
 def pays(shape: Sequence[int], filters: int, axes: Sequence[Axis]) -> bool:
     if [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
         return False
@@ -40,23 +32,30 @@ def pays(shape: Sequence[int], filters: int, axes: Sequence[Axis]) -> bool:
     return min(shape[1], filters) >= _LEAST_CHANNELS and shape[0] * tiles >= _LEAST_TILES and outputs >= 3 * tiles
 
 
-def transformed(weights: Array, peak: int) -> Transformed | None:
-    """None where float32 could not hold the sums, for inputs up to `peak`."""
+def transformed(weights: Array, peak: int) -> Array | None:
+    """A matrix of channels by filters for each of a tile's 16 places.
+
+    None where float32 could not hold the sums, for inputs up to `peak`.
+    """
     if max(np.abs(weights).max(), peak) > 1 << 20:
         return None
     filters, channels = weights.shape[:2]
     taps = np.ascontiguousarray(weights.transpose(2, 3, 1, 0), np.float32).reshape(9, -1)
     matrices = (_WEIGHTS @ taps).reshape(16, channels, filters)
     # Each transformed input is a sum of four.
-    bounds = 4 * peak * np.abs(matrices).sum(1, dtype=np.float64)
-    if bounds.max() > 1 << 24:
-        return None
-    in_quarters = 4 * (np.abs(_OUTPUT) @ bounds).max()
-    return Transformed(matrices, _OUTPUT.astype(np.float32 if in_quarters <= 1 << 24 else np.float64))
+    return matrices if 4 * peak * np.abs(matrices).sum(1, dtype=np.float64).max() <= 1 << 24 else None
 
 
-def conv(x: Array, kernel: Transformed, axes: Sequence[Axis], dtype: np.dtype[Any]) -> Array:
-    channels, filters = kernel.weights.shape[1:]
+def _outputs(products: Array) -> Array:
+    """The last transform sums quarters. float32 holds those for nearly all inputs, though not for the worst."""
+    largest = np.maximum(products.max(1), -products.min(1)).astype(np.float64)
+    fits = 4 * (np.abs(_OUTPUT) @ largest).max() <= 1 << 24
+    return np.asarray(_OUTPUT @ (products if fits else products.astype(np.float64)))
+
+
+def conv(x: Array, matrices: Array, axes: Sequence[Axis], dtype: np.dtype[Any]) -> Array:
+    """`matrices` are the `transformed` weights."""
+    channels, filters = matrices.shape[1:]
     tiling = [
         replace(axis, kernel=4, stride=2, after=axis.after + axis.outputs % 2, outputs=math.ceil(axis.outputs / 2))
         for axis in axes
@@ -66,8 +65,8 @@ def conv(x: Array, kernel: Transformed, axes: Sequence[Axis], dtype: np.dtype[An
     sums = np.empty((frames, rows, 2, columns, 2, filters), dtype)
     for block in blocks(tiles.shape[:3], max(_TILES_IN_BLOCK, BLOCK_ELEMENTS // (16 * max(channels, filters)))):
         inputs = _INPUT @ tiles[block].transpose(3, 4, 0, 1, 2, 5).reshape(16, -1)
-        products = (inputs.reshape(16, -1, channels) @ kernel.weights).reshape(16, -1)
+        products = (inputs.reshape(16, -1, channels) @ matrices).reshape(16, -1)
         out = sums[block].transpose(2, 4, 0, 1, 3, 5)
-        out[...] = (kernel.output @ products.astype(kernel.output.dtype, copy=False)).reshape(out.shape)
+        out[...] = _outputs(products).reshape(out.shape)
     whole = sums.reshape(frames, 2 * rows, 2 * columns, filters)
     return whole[:, : axes[0].outputs, : axes[1].outputs].transpose(0, 3, 1, 2)
