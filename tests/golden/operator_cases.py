@@ -66,6 +66,8 @@ case("Celu Elu LeakyRelu Swish ThresholdedRelu", X, alpha=0.6)
 case("HardSigmoid", X, alpha=0.6, beta=0.3)
 case("Selu", X, alpha=0.6, gamma=2.0)
 case("Shrink", X, bias=0.3, lambd=1.0)
+# onnxruntime shrinks in float32.
+case("Shrink", i64([2**60 + 1, -5, 1]), bias=2.0, lambd=1.5, by=lambda x: i64([2**60 - 1, -3, 0]))
 case("Gelu", X, approximate="none")
 case("Gelu", X, approximate="tanh")
 case(

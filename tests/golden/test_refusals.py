@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from onnx.helper import make_node
 
 from accelcheck import load
 from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden.covered import COVERED
+from accelcheck.models.onnx_model import OnnxModel
 from golden.one_node import golden
 
 X, ONES = np.arange(-8, 8, dtype=np.float32).reshape(1, 1, 4, 4), np.ones(1, np.float32)
@@ -49,6 +51,8 @@ def run(op, opset, inputs="x", outputs="y", **attributes):
         ("its mask is not supported before opset 12", "Dropout", 11, {"outputs": "y mask"}),
         ("holds only padding", "MaxPool", 13, {"kernel_shape": [2, 2], "pads": [0, 0, 0, 2]}),
         ("holds only padding", "AveragePool", 19, {"kernel_shape": [2, 2], "pads": [1] * 4, "dilations": [1, 5]}),
+        ("shrinking integers by a fraction", "Shrink", 13, {"inputs": "bytes", "bias": 0.5}),
+        ("the logarithm of integers", "ReduceLogSumExp", 13, {"inputs": "first"}),
         ("interpolating integers", "Resize", 13, {"inputs": "bytes - twice", "mode": "linear"}),
         (
             "a crop with",
@@ -84,6 +88,33 @@ def test_what_is_not_valid_is_bad_input(message, op, opset, form):
     with pytest.raises(BadInput, match=rf"node 'n' \({op}\).*{message}") as caught:
         run(op, opset, **form)
     assert not isinstance(caught.value, Unsupported)
+
+
+def with_a_number(nodes):
+    text = (
+        f"g (float[1, 4] x, int64[1] n) => (float[?, ?] y) <int64[1] one = {{1}}, int64[1] two = {{2}}> {{ {nodes} }}"
+    )
+    return OnnxModel("numbered", lambda: onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18]> {text}'))
+
+
+@pytest.mark.parametrize(
+    ("op", "nodes"),
+    [
+        ("OneHot", "v = Constant<value_floats = [0.0, 1.0]>() y = OneHot(x, n, v)"),
+        ("CenterCropPad", "y = CenterCropPad<axes = [1]>(x, n)"),
+        ("Slice", "y = Slice(x, n, two, one)"),
+        ("Pad", "p = Concat<axis = 0>(n, n) y = Pad(x, p, , one)"),
+        ("ReduceSum", "y = ReduceSum(x, n)"),
+    ],
+)
+def test_a_shape_that_follows_an_input_is_refused(op, nodes):
+    with pytest.raises(Unsupported, match=rf"\({op}\).*a shape that depends on the input's values"):
+        with_a_number(nodes).golden({"x": X[0, 0, :2], "n": np.int64([[0], [1]])})
+
+
+def test_a_slice_of_one_length_may_start_where_an_input_says():
+    model = with_a_number("end = Add(n, two) y = Slice(x, n, end, one)")
+    assert model.golden({"x": X[0, 0, :2], "n": np.int64([[0], [1]])}).tolist() == [[-8, -7], [-3, -2]]
 
 
 def test_a_newer_version_is_refused(monkeypatch):

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from accelcheck.errors import BadInput
+from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden import operators
 from accelcheck.ir.frames import frame_count
 from accelcheck.ir.graph import Graph
+from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, code_type, real
 
 # Tensors of about this many elements stay in the processor's cache, and bound the memory for any number of frames.
@@ -32,6 +33,18 @@ def fed(graph: Graph, name: str, frames: Array, as_codes: bool) -> Value:
     # A faulty device can give codes outside the tensor's range; they must not be rounded into it.
     peak = max(tensor.quantized.peak, int(np.abs(codes).max()))
     return Quantized(codes.astype(code_type(peak)), tensor.quantized.scale, -peak, peak, tensor.quantized.zero_point)
+
+
+def _check_shapes(graph: Graph, node: Node, values: Mapping[str, Value]) -> None:
+    """The graph's shapes are those of one sample."""
+    first = 1 if graph.rowwise else 0
+    for name in node.outputs:
+        found, sampled = values[name].shape, graph.tensors[name].shape
+        if found[first:] != sampled[first:]:
+            raise Unsupported(
+                f"{node} gives the shape {sampled} or {found}; "
+                "a shape that depends on the input's values is not supported"
+            )
 
 
 def evaluate(
@@ -63,6 +76,7 @@ def evaluate(
                     values.update(zip(node.outputs, operators.apply(node, inputs), strict=True))
                 except (ValueError, IndexError) as error:
                     raise BadInput(f"{node} cannot take these frames ({error}); give inputs that suit it") from None
+                _check_shapes(graph, node, values)
                 for name in node.inputs:
                     if last_use.get(name) is node:
                         values.pop(name, None)

@@ -19,8 +19,15 @@ from accelcheck.models.sizes import elements_asked_for
 from accelcheck.models.splitting import Splitter
 
 MAX_ELEMENTS = 1 << 28
-_SHAPED_BY_VALUES = ("NonZero", "Unique", "Compress", "NonMaxSuppression", "Range", "ConstantOfShape")
-_SHAPED_BY_OPERANDS = ("Expand", "Tile", "TopK", "Resize", "Upsample", "Split")
+# The operands whose values decide the result's shape. Slice and Pad may keep theirs, so evaluation checks those.
+_SHAPING_OPERANDS = {
+    **dict.fromkeys(("NonZero", "Unique", "Compress", "NonMaxSuppression", "Range", "ConstantOfShape"), slice(None)),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"), slice(2)),
+    **dict.fromkeys(("Expand", "Tile", "TopK", "Resize", "Upsample", "Split"), slice(1, None)),
+    **dict.fromkeys(("AffineGrid", "CenterCropPad", "Col2Im", "DFT"), slice(1, None)),
+    **dict.fromkeys(("OneHot", "STFT"), slice(1, None, 2)),
+    "MaxUnpool": slice(2, None),
+}
 _PRODUCTS = ("MatMul", "Conv")
 
 
@@ -52,8 +59,7 @@ class Draft:
 
     def add(self, node: Node) -> None:
         """As its simpler parts, each of which is folded if it depends on no input."""
-        op, inputs = node.op, node.inputs
-        shaping = inputs if op in _SHAPED_BY_VALUES else inputs[1:] if op in _SHAPED_BY_OPERANDS else ()
+        shaping = node.inputs[_SHAPING_OPERANDS.get(node.op, slice(0))]
         if any(name in self.varying for name in shaping):
             raise Unsupported(f"{node}: a shape that depends on the input's values is not supported")
         try:

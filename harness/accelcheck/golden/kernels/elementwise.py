@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from accelcheck.errors import Unsupported
 from accelcheck.golden.schemas import setting
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, along
@@ -15,6 +16,11 @@ from accelcheck.ir.values import Array, along
 def quotient(a: Array, b: Array) -> Array:
     """ONNX's integer division rounds toward zero."""
     return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
+
+
+def refuse_integers(node: Node, x: Array, action: str) -> None:
+    if x.dtype.kind != "f":
+        raise Unsupported(f"{node}: {action} is not supported, because ONNX does not say how to round")
 
 
 def sigmoid(x: Array) -> Array:
@@ -72,6 +78,9 @@ def _prelu(node: Node, x: Array, slope: Array) -> Array:
 
 def _shrink(node: Node, x: Array) -> Array:
     bias, limit = setting(node, "bias"), setting(node, "lambd")
+    if bias % 1:
+        refuse_integers(node, x, "shrinking integers by a fraction")
+    bias = np.array(bias).astype(x.dtype)
     return np.where(x < -limit, x + bias, np.where(x > limit, x - bias, 0)).astype(x.dtype)
 
 

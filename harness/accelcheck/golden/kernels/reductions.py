@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from accelcheck.golden.kernels.elementwise import quotient
+from accelcheck.golden.kernels.elementwise import quotient, refuse_integers
 from accelcheck.golden.schemas import setting
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array
@@ -37,7 +37,7 @@ def _floats(x: Array) -> Array:
 
 
 def _log_sum_exp(x: Array, axes: Axes) -> Array:
-    peak = np.nan_to_num(_max(_floats(x), axes), posinf=0, neginf=0)
+    peak = np.nan_to_num(_max(x, axes), posinf=0, neginf=0)
     return np.log(_sum(np.exp(x - peak), axes)) + peak
 
 
@@ -56,6 +56,8 @@ _REDUCTIONS: dict[str, Callable[[Array, Axes], Array]] = {
 
 
 def _reduce(node: Node, x: Array, given: Array | None = None) -> Array:
+    if node.op.startswith("ReduceLog"):
+        refuse_integers(node, x, "the logarithm of integers")
     axes = tuple(node.attributes.get("axes", ()) if given is None else given.ravel().tolist())
     if not axes and not setting(node, "noop_with_empty_axes"):
         axes = tuple(range(x.ndim))

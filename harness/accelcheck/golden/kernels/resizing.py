@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from accelcheck.errors import Unsupported
+from accelcheck.golden.kernels.elementwise import refuse_integers
 from accelcheck.golden.kernels.sampling import filter_taps
 from accelcheck.golden.schemas import setting
 from accelcheck.ir.node import Node
@@ -91,8 +92,7 @@ def _nearest(node: Node, x: Array, stretch: _Stretch, position: Array) -> Array:
 
 
 def _interpolated(node: Node, x: Array, stretch: _Stretch, position: Array) -> Array:
-    if x.dtype.kind != "f":
-        raise Unsupported(f"{node}: interpolating integers is not supported, because ONNX does not say how to round")
+    refuse_integers(node, x, "interpolating integers")
     cubic = setting(node, "cubic_coeff_a") if setting(node, "mode") == "cubic" else None
     widening = 1 / min(1.0, float(stretch.scale)) if setting(node, "antialias") and stretch.resized else 1.0
     indices, weights = filter_taps(position, cubic, widening)
