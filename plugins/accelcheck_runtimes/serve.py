@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 _KEPT_BUILDS = 4
+_CONTEXT = 200
 _driver = runpy.run_path(os.environ["ACCELCHECK_DRIVER"])
 _builds: dict[str, Any] = {}
 
@@ -20,14 +21,24 @@ class Unsupported(Exception):
     pass
 
 
+def _around(said: re.Match[str]) -> str:
+    """The match in its line, of which a long one loses whole words at each end."""
+    before, after = said.string[: said.start()].rpartition("\n")[2], said.string[said.end() :].partition("\n")[0]
+    if len(before) > _CONTEXT:
+        before = "... " + before[-_CONTEXT:].partition(" ")[2]
+    if len(after) > _CONTEXT:
+        after = after[:_CONTEXT].rpartition(" ")[0] + " ..."
+    return (before + said[0] + after).strip()
+
+
 @contextlib.contextmanager
 def _refusals() -> Iterator[None]:
     """A compiler that says what it lacks is not at fault. Any other exception is."""
     try:
         yield
     except Exception as error:
-        if said := re.search(f".*({_driver['REFUSAL']}).*", f"{type(error).__name__}: {error}"):
-            raise Unsupported(said[0].strip()[-300:]) from None
+        if said := re.search(_driver["REFUSAL"], f"{type(error).__name__}: {error}"):
+            raise Unsupported(_around(said)) from None
         raise
 
 

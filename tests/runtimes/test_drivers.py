@@ -115,6 +115,27 @@ def test_an_operator_of_onnxruntimes_that_a_compiler_lacks_is_a_refusal():
         bench("tvm").compile(model)
 
 
+def quantized_product(weight_scale):
+    body = "y = QLinearMatMul(x, s, z, w, ws, wz, t, z)"
+    weights = {"w": (100 * noise(8, 4)).astype(np.int8), "ws": weight_scale, "wz": np.zeros_like(weight_scale, np.int8)}
+    return written("int8[1,8] x", body, s=np.float32(0.02), t=np.float32(0.04), z=np.int8(0), **weights)
+
+
+def test_our_option_does_not_make_onnxruntime_refuse_signed_activations():
+    assert outputs_check("onnxruntime", quantized_product(np.float32(0.011))).status == "passed"
+
+
+def test_openvino_refuses_scales_by_column():
+    with pytest.raises(Unsupported, match="Scalar value can't be derived"):
+        bench("openvino").compile(quantized_product(np.float32([0.01, 0.02, 0.03, 0.04])))
+
+
+def test_a_long_refusal_keeps_the_words_that_say_so():
+    body = 'y = GRU<hidden_size=1, activations=["Softsign", "Softsign"], direction="reverse">(x, w, w)'
+    with pytest.raises(Unsupported, match=r"^\S+ error: failed to legalize .*onnx\.GRU.* \.\.\.$"):
+        bench("iree").compile(written("float[2,1,1] x", body, w=noise(1, 3, 1)))
+
+
 def test_a_crash_on_an_operator_that_a_compiler_claims_is_a_failure():
     model = written("float[1,1,2,2] x", "y = Upsample(x, scales)", opset=9, scales=np.float32([1, 1, 2, 2]))
     with pytest.raises(CompilerFailure, match="tvm raised TypeError"):

@@ -32,13 +32,13 @@ def build(model: bytes, optimize: bool = True, provider: str | None = None) -> t
         raise BadInput(f"optimize is true or false, not {optimize!r}")
     if provider not in (None, *(available := onnxruntime.get_available_providers())):
         raise BadInput(f"this onnxruntime has no provider {provider!r}. It has: {', '.join(available)}")
-    options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
-    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimize else levels.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Without this, 8-bit sums saturate on x86 processors that lack VNNI, as onnxruntime's manual warns.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1" if provider else "0")
-    session = onnxruntime.InferenceSession(model, options, list(dict.fromkeys([provider or _HOST, _HOST])))
+    try:
+        session = new_session(model, optimize, provider, unsigned_weights=True)
+    except Exception as error:
+        # No kernel takes signed activations with unsigned weights.
+        if "NOT_IMPLEMENTED" not in str(error):
+            raise
+        session = new_session(model, optimize, provider, unsigned_weights=False)
     session.disable_fallback()
     parts = session.get_provider_graph_assignment_info() if provider else []
     placements = [(node.name, node.op_type, part.ep_name == provider) for part in parts for node in part.get_nodes()]
@@ -49,6 +49,16 @@ def build(model: bytes, optimize: bool = True, provider: str | None = None) -> t
         return [as_array(each) for each in session.run_with_ort_values(None, values)]
 
     return run, placements
+
+
+def new_session(model: bytes, optimize: bool, provider: str | None, unsigned_weights: bool) -> Any:
+    options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimize else levels.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Without this, 8-bit sums saturate on x86 processors that lack VNNI, as onnxruntime's manual warns.
+    options.add_session_config_entry("session.x64quantprecision", "1" if unsigned_weights else "0")
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1" if provider else "0")
+    return onnxruntime.InferenceSession(model, options, list(dict.fromkeys([provider or _HOST, _HOST])))
 
 
 def as_value(array: Any, kind: str) -> Any:

@@ -5,7 +5,10 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import openvino
 
 VERSION = openvino.__version__.partition("-")[0]
-REFUSAL = r"No conversion rule found for operations|op->get_exclude_pad|Unsupported (value of attribute|type$)"
+REFUSAL = (
+    r"No conversion rule found for operations|op->get_exclude_pad|Unsupported value of attribute"
+    r"|(?m:^Unsupported type$)|Scalar value can't be derived from a node|Bad format for f8 conversion type"
+)
 _core = openvino.Core()
 
 
