@@ -16,7 +16,7 @@ def programs(compiled: Sequence[Graph], source: Sequence[Graph] = (), database: 
     """For each graph that has any. Without the source and Vela's debug database, operations are not tied to layers."""
     found = {graph: [each for each in graph.operators if each.kind == NPU_OPERATOR] for graph in compiled}
     streams = operator_numbers(database)
-    # The database numbers operators within their subgraph, and does not say which that is.
+    # The database numbers operators within their subgraph, and before Vela 5.3 does not say which that is.
     tied = len(source) == 1 and len(streams) == sum(map(len, found.values()))
     origins, numbers = (Origins(source[0], streams), iter(streams)) if tied else (None, iter(()))
     return [
