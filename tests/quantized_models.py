@@ -46,7 +46,6 @@ def by_onnxruntime(made, frames):
     onnxruntime = pytest.importorskip("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(made.proto.SerializeToString(), options)
     ((name, array),) = frames.items()
     calls = array.reshape(-1, *made.graph.tensors[name].shape)

@@ -26,7 +26,7 @@ def assert_exact(backend, made):
     assert run.checks["outputs"].message.startswith("20 of 20 frames exact")
 
 
-@pytest.mark.parametrize("backend", ["dataflow", "finn", "onnxruntime"])
+@pytest.mark.parametrize("backend", ["dataflow", "finn", "hls4ml", "onnxruntime"])
 def test_quantizers_with_no_domain(backend):
     assert_exact(backend, dense_layer(domain=False))
 

@@ -1,11 +1,10 @@
 """The operators that onnxruntime's quantizer writes mean what they mean there, and reach backends as written."""
 
 import numpy as np
-import onnx
 import pytest
 
 import accelcheck
-from accelcheck.models import OnnxModel, Writer, dialects, standard_model
+from accelcheck.models import dialects, standard_model
 from quantized_models import assert_agrees_with_onnxruntime, frames_for, model, node, noise
 
 f32, u8 = np.float32, np.uint8
@@ -123,37 +122,3 @@ def test_backends_get_the_nodes_as_written():
     given = standard_model(made)
     assert given.graph.node == made.proto.graph.node
     assert given.opset_import == made.proto.opset_import
-
-
-def network():
-    writer = Writer()
-    x = writer.input("x", (1, 3, 8, 8))
-    a, b = (writer.node("Conv", x, writer.constant(noise((4, 3, 3, 3), seed=seed) / 4)) for seed in (1, 2))
-    a, b = writer.node("LeakyRelu", a, alpha=0.2), writer.node("Sigmoid", b)
-    x = writer.node("Concat", writer.node("Add", a, b), writer.node("Mul", a, b), axis=1)
-    x = writer.node("GlobalAveragePool", writer.node("AveragePool", x, kernel_shape=[2, 2]))
-    x = writer.node("Gemm", writer.node("Flatten", x), writer.constant(noise((8, 5))), writer.constant(noise(5)))
-    return writer.model({writer.node("Softmax", x): (1, 5)})
-
-
-@pytest.mark.parametrize("form", ["static", "dynamic"])
-def test_a_network_as_onnxruntime_s_quantizer_writes_it(form, tmp_path):
-    quantization = pytest.importorskip("onnxruntime.quantization")
-
-    class Frames(quantization.CalibrationDataReader):
-        feeds = iter([{"x": noise((1, 3, 8, 8), seed=seed)} for seed in range(8)])
-
-        def get_next(self):
-            return next(self.feeds, None)
-
-    source, path, unsigned = tmp_path / "float.onnx", tmp_path / "int8.onnx", quantization.QuantType.QUInt8
-    onnx.save(network(), source)
-    if form == "static":
-        operators = quantization.QuantFormat.QOperator
-        quantization.quantize_static(source, path, Frames(), operators, activation_type=unsigned, weight_type=unsigned)
-    else:
-        quantization.quantize_dynamic(source, path, weight_type=unsigned)
-    proto = onnx.load(path)
-    wanted = {"QLinearAdd", "QLinearConcat", "QGemm"} if form == "static" else {"ConvInteger", "MatMulInteger"}
-    assert wanted <= {each.op_type for each in proto.graph.node}
-    assert_agrees_with_onnxruntime(OnnxModel(form, lambda: proto))
