@@ -1,5 +1,6 @@
 """`accelcheck.matrix`: one pytest case for each combination of models, bit widths and any other axis."""
 
+import annotationlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class Matrix:
     @property
     def defaults(self) -> dict[str, Any]:
         """The builder's arguments."""
-        parameters = inspect.signature(self.builder).parameters if self.builder else {}
+        parameters = _parameters(self.builder) if self.builder else {}
         return {name: each.default for name, each in parameters.items()}
 
 
@@ -150,6 +151,11 @@ def argument_names(mark: pytest.Mark, metafunc: pytest.Metafunc) -> list[str]:
     return [name for name in [*given.axes, *(["model"] if given.builder else [])] if name in metafunc.fixturenames]
 
 
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    # An annotation may name what is imported only under TYPE_CHECKING.
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF).parameters
+
+
 def _known_values(metafunc: pytest.Metafunc) -> dict[str, Sequence[Any]]:
     # `bias` and `activation` are common names, so they mean the builders' only in a test that calls one.
     if _OPERATOR_BUILDERS.isdisjoint(inspect.unwrap(metafunc.function).__code__.co_names):
@@ -189,7 +195,7 @@ def _values(entries: Mapping[str, Entry]) -> dict[str, Any]:
 
 
 def _constraint(rule: Rule, axes: Mapping[str, list[Entry]], defaults: Mapping[str, Any]) -> Constraint:
-    names = list(inspect.signature(rule).parameters)
+    names = list(_parameters(rule))
     homes = {axis: axis for axis in axes} | ({"bits": "model"} if "model" in axes else {})
     for name in names:
         if name not in homes and name not in defaults:
