@@ -7,6 +7,7 @@ import numpy as np
 
 from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden import operators
+from accelcheck.golden.memory import reuse_freed_memory
 from accelcheck.ir.frames import frame_count
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.node import Node
@@ -18,6 +19,7 @@ _CHUNK_ELEMENTS = 1 << 19
 
 def chunks(graph: Graph, count: int, keeps_all: bool = False) -> Iterator[slice]:
     """`keeps_all` is for a caller that holds every tensor of a chunk at once."""
+    reuse_freed_memory()
     sizes = [math.prod(tensor.frame_shape) for tensor in graph.tensors.values()]
     size = max(1, _CHUNK_ELEMENTS // max(1, *sizes, keeps_all * sum(sizes) // 8)) if graph.rowwise else 1
     return (slice(start, start + size) for start in range(0, count, size))

@@ -122,7 +122,7 @@ def with_padding(x: Array, axes: Sequence[Axis], fill: float, first: int) -> Arr
     if not np.any(widths):
         return x
     # np.pad takes several times as long.
-    padded = np.full([size + sum(width) for size, width in zip(x.shape, widths, strict=True)], fill, x.dtype)
+    padded = np.full_like(x, fill, shape=[size + sum(width) for size, width in zip(x.shape, widths, strict=True)])
     padded[tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True))] = x
     return padded
 
@@ -136,6 +136,8 @@ def taps(padded: Array, axes: Sequence[Axis], first: int) -> Iterator[Array]:
 
 
 def max_pool(node: Node, x: Array) -> Array:
-    axes = pool_axes(node, x)
+    """One axis at a time, which reads each element fewer times."""
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
-    return reduce(np.maximum, taps(with_padding(x, axes, lowest, 2), axes, 2))
+    for index, axis in enumerate(pool_axes(node, x), 2):
+        x = reduce(np.maximum, taps(with_padding(x, [axis], lowest, index), [axis], index))
+    return x
