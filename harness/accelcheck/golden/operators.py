@@ -70,7 +70,7 @@ def _reference(node: Node) -> Any:
     schema = schema_of(node.op, node.opset) or onnx.defs.get_schema(node.op)
     proto = onnx.helper.make_node(node.op, inputs, outputs)
     proto.attribute.extend(
-        onnx.helper.make_attribute(name, node.attributes[name], attr_type=int(declared.type))
+        onnx.helper.make_attribute(name, node.attributes[name], attr_type=int(declared.type))  # type: ignore[call-overload]
         for name, declared in schema.attributes.items()
         if name in node.attributes
     )

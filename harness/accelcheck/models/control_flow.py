@@ -179,7 +179,7 @@ class _Loop:
         if not self.has_condition and not self.site.known(condition):
             raise Unsupported(
                 f"{self.site.node} has no condition among its inputs, yet its graph may give false. "
-                "ONNX says to go on and onnxruntime stops, so give it the condition true"
+                "ONNX says to go on and some runtimes stop, so give it the condition true"
             )
 
     def _empty_scans(self) -> list[str]:

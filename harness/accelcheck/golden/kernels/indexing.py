@@ -14,7 +14,7 @@ _COMBINED: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.m
 
 def _elements(node: Node, indices: Array) -> Places:
     """Each index stands for its own position, but along `axis`."""
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[setting(node, "axis")] = indices
     return tuple(places)
 

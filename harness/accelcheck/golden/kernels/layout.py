@@ -142,6 +142,6 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "Squeeze": lambda node, x, axes=None: x.squeeze(tuple(_listed(node, "axes", axes)) or None),
     "Tile": _tile,
     "Transpose": lambda node, x: x.transpose(node.attributes.get("perm")),
-    "Unsqueeze": lambda node, x, axes=None: np.expand_dims(x, _listed(node, "axes", axes)),
+    "Unsqueeze": lambda node, x, axes=None: np.expand_dims(x, tuple(_listed(node, "axes", axes))),
     "View": lambda node, x: x.reshape(node.attributes["shape"]),
 }

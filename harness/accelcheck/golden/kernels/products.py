@@ -24,7 +24,8 @@ def _overlaid(parts: Iterable[Array], leading: Sequence[int], axes: Sequence[Axi
     padded = np.zeros((*leading, *(axis.before + axis.size + axis.after for axis in axes)), like.dtype)
     for place, part in zip(taps(padded, axes, len(leading)), parts, strict=True):
         place += part.reshape(place.shape)
-    return padded[..., *(slice(axis.before, axis.before + axis.size) for axis in axes)]
+    inside = tuple(slice(axis.before, axis.before + axis.size) for axis in axes)
+    return padded[(slice(None),) * len(leading) + inside]
 
 
 def _conv_transpose(node: Node, x: Array, weights: Array) -> Array:

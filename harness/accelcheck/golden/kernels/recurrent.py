@@ -90,7 +90,8 @@ def _activation(name: str, given: Sequence[Iterator[float]]) -> Activation:
 
 
 def _recurrent(node: Node, x: Array, weights: Array, recurrence: Array, *optional: Array | None) -> tuple[Array, ...]:
-    bias, lengths, *initial, peepholes = (*optional, *[None] * (5 - len(optional)))
+    given: list[Array | None] = [*optional, *[None] * (5 - len(optional))]
+    bias, lengths, *initial, peepholes = given
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[setting(node, "direction")]
     size = node.attributes.get("hidden_size", recurrence.shape[-1])
     if recurrence.shape != (len(backwards), _GATES[node.op] * size, size):

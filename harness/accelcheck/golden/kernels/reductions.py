@@ -66,11 +66,11 @@ def _reduce(node: Node, x: Array, given: Array | None = None) -> Array:
 
 
 def _arg_extreme(node: Node, x: Array) -> Array:
-    axis, keep = setting(node, "axis"), bool(setting(node, "keepdims"))
-    find = np.argmax if node.op == "ArgMax" else np.argmin
-    if setting(node, "select_last_index"):
-        return x.shape[axis] - 1 - find(np.flip(x, axis), axis, keepdims=keep).astype(np.int64)
-    return find(x, axis, keepdims=keep).astype(np.int64)
+    axis, takes_last = setting(node, "axis"), setting(node, "select_last_index")
+    searched = np.flip(x, axis) if takes_last else x
+    found = np.asarray(searched.argmax(axis) if node.op == "ArgMax" else searched.argmin(axis), np.int64)
+    indices = x.shape[axis] - 1 - found if takes_last else found
+    return np.expand_dims(indices, axis) if setting(node, "keepdims") else indices
 
 
 def _top_k(node: Node, x: Array, given: Array | None = None) -> tuple[Array, Array]:

@@ -38,7 +38,7 @@ def _sampled(x: Array, axes: Sequence[Taps]) -> Array:
     total = np.zeros((), x.dtype)
     for corner in itertools.product(*bordered):
         indices, weights = zip(*corner, strict=True)
-        total = total + pixels[batch, *indices] * math.prod(weights)[..., None]
+        total = total + pixels[batch, *indices] * np.asarray(math.prod(weights))[..., None]
     return np.moveaxis(total, -1, 1)
 
 
