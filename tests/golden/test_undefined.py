@@ -69,6 +69,13 @@ def test_what_is_defined_stays_judged(kind, body, rows):
     assert undefined(kind, body, *rows) is None
 
 
+def test_a_place_that_is_unpooled_twice():
+    model = written("float[1,1,2] a, int64[1,1,2] b", "y = MaxUnpool<kernel_shape=[2], strides=[2]>(a, b)")
+    frames = {"a": noise(2, 1, 2), "b": np.int64([[[1, 1]], [[1, 2]]])}
+    frames = {port.name: frames[port.name].reshape(2, *port.frame_shape) for port in model.inputs}
+    assert np.flatnonzero(undefined_elements(model.graph, frames, ["y"])["y"]).tolist() == [1]
+
+
 def test_later_opsets_define_long_shifts():
     assert undefined("uint8", 'y = BitShift<direction="LEFT">(a, b)', [1], [8], opset=28) is None
 

@@ -35,6 +35,7 @@ def inner(model, frames, name):
         ("int64[2,3] x, float[2,3] u", "y = ScatterElements(table, x, u)", 9),
         ("int64[2,1] x, float[2,3] u", "y = ScatterND(table, x, u)", 9),
         ("int64[1,4] x", "y = OneHot(x, seven, pair)", 6),
+        ("int64[1,1,3] x, float[1,1,3] u", "y = MaxUnpool<kernel_shape=[2], strides=[2]>(u, x)", 5),
         ("uint8[1,4] x, uint8[1,4] v", 'y = BitShift<direction="LEFT">(v, x)', 7),
     ],
 )
@@ -88,6 +89,22 @@ def test_a_trip_count_behind_other_operators_gets_no_wide_frames():
     loop = "Loop<body = b (int64 i, bool c, float[3] v) => (bool d, float[3] w) {d = Identity(c) \n w = Neg(v)}>"
     model = written("float[3] x, int64 n", f"m = Abs(n) \n y = {loop}(m, yes, x)", yes=np.True_)
     assert np.abs(generated(model, 20)["n"]).max() <= 128
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body"),
+    [
+        ("float[3,4] r, int64[3] n", "y = RoiAlign<spatial_scale=0.5>(x, r, n)"),
+        ("float[3,5] r", "y = MaxRoiPool<pooled_shape=[2,2], spatial_scale=0.5>(x, r)"),
+    ],
+)
+def test_regions_lie_in_the_image_and_are_not_inside_out(inputs, body):
+    model = written(f"float[2,1,5,9] x, {inputs}", body)
+    frames = generated(model, 30)
+    starts, ends = frames["r"][..., -4:-2], frames["r"][..., -2:]
+    assert ((starts >= 0) & (starts < ends) & (ends <= [16, 8])).all()
+    assert ends.max() > 15
+    assert np.unique(frames.get("n", frames["r"][..., 0]).astype(int)).tolist() == [0, 1]
 
 
 def test_sequence_lengths():

@@ -127,6 +127,8 @@ def test_every_entry_names_a_check_and_a_pattern():
 
 
 def test_wrong_outputs_of_another_kind_are_not_excused(cases, monkeypatch):
+    # No choice of borderline values explains these, and trying them all is slow.
+    monkeypatch.setattr("accelcheck.golden.yardstick.SEARCH_LIMIT", 1)
     monkeypatch.setattr("accelcheck.pytest_front.known_faults._cpu_features", frozenset)
     excused = []
     for fault in (each for each in FAULTS if each.check == "outputs"):

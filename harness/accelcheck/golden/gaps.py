@@ -79,7 +79,8 @@ def _is_negative(node: Node, operands: Sequence[Any], result: Array) -> Array:
 
 def _written_twice(node: Node, operands: Sequence[Any], result: Array) -> Array:
     """Updates of one place may come in any order, which matters only if they differ."""
-    targets, updates = scatter_targets(node, result.shape, operands[1]).ravel(), operands[2].ravel()
+    targets = scatter_targets(node, result.shape, operands[1]).ravel()
+    updates = operands[0 if node.op == "MaxUnpool" else 2].ravel()
     kept = result.ravel()[targets]
     mask = np.zeros(result.size, bool)
     mask[targets[(kept != updates) & ((kept == kept) | (updates == updates))]] = True
@@ -96,7 +97,7 @@ def is_unordered(node: Node) -> bool:
 
 def rule_for_numbers(node: Node, operand: np.dtype[Any], result: np.dtype[Any]) -> Rule | None:
     """For a node whose result can be undefined though its operands hold no NaN. The types are those of the first."""
-    if node.op in SCATTERS:
+    if node.op in SCATTERS or node.op == "MaxUnpool":
         return _written_twice if node.attributes.get("reduction", "none") == "none" else None
     if is_unordered(node):
         return _everything

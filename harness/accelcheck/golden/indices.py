@@ -85,6 +85,8 @@ def bring_in_range(node: Node, operands: list[Value | None], varying: Container[
 def scatter_targets(node: Node, shape: Shape, indices: Array) -> Array:
     """For each update, the place in the flattened result that it goes to."""
     places = np.arange(math.prod(shape)).reshape(shape)
+    if node.op == "MaxUnpool":
+        return np.asarray(places.ravel()[indices])
     if node.op == "ScatterND":
         return np.asarray(places[tuple(np.moveaxis(indices, -1, 0))])
     coordinates = list(np.indices(indices.shape, sparse=True))

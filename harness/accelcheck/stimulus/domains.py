@@ -115,8 +115,22 @@ def _limits(graph: Graph, node: Node) -> Iterator[tuple[int, Domain]]:
         yield 1, Domain(-rows, columns, counts=True)
     elif node.op in ("QuantizeLinear", "Quant"):
         yield 1, Domain(0)
-    elif indices := indices_of(node, [shape_of(graph, name) for name in node.inputs]):
+    elif node.op == "MaxUnpool":
+        yield 1, Domain(0, math.prod(shape_of(graph, node.outputs[0])) - 1, counts=True)
+    elif node.op in ("RoiAlign", "MaxRoiPool"):
+        yield 1, _of_regions(graph, node)
+    if indices := indices_of(node, [shape_of(graph, name) for name in node.inputs]):
         yield indices.operand, Domain(indices.first, indices.last, counts=True)
+
+
+def _of_regions(graph: Graph, node: Node) -> Domain:
+    """Each begins in the image's upper left quarter and ends in its lower right one, so that none is inside out."""
+    images, _, height, width = shape_of(graph, node.inputs[0])
+    corner = np.array([width - 1, height - 1]) / node.attributes.get("spatial_scale", 1.0)
+    low, high = np.r_[0, 0, corner / 2], np.r_[corner / 2, corner]
+    if node.op == "MaxRoiPool":
+        low, high = np.r_[0, low], np.r_[images - 0.25, high]
+    return Domain(low, high, counts=True)
 
 
 def _of_power(graph: Graph, node: Node) -> Iterator[tuple[int, Domain]]:

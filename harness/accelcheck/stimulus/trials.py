@@ -94,7 +94,7 @@ class Trials:
         node, count = step.node, len(trial.fits[chunk])
         faults = [] if step.strays is None else [step.strays]
         # No frame mends an order that is open, and a place that is written twice spoils no other.
-        if step.undefined is not None and not is_unordered(node) and node.op not in SCATTERS:
+        if step.undefined is not None and not is_unordered(node) and node.op not in (*SCATTERS, "MaxUnpool"):
             faults.append(np.broadcast_to(step.undefined, step.results[0].shape))
         for name, result in zip(node.outputs, step.results, strict=True):
             if isinstance(result, Quantized) or not is_float(result.dtype) or np.isfinite(result).all():
