@@ -112,6 +112,24 @@ def test_a_missing_attribute_is_named():
         built("softmax", opset=None)
 
 
+@pytest.mark.parametrize(
+    ("op", "inputs", "said"),
+    [
+        ("QLinearAdd", "x s z", "lacks input 3"),
+        ("QLinearAdd", "x - z x t u t z", "lacks input 1"),
+        ("QLinearSigmoid", "x s z", "lacks input 3"),
+        ("MatMulIntegerToFloat", "x w", "lacks input 2"),
+        ("QLinearAdd", "x scales zeros x t u t z", "'scales' must be a single number"),
+        ("QLinearSigmoid", "x s z scales zeros", "'scales' must be a single number"),
+        ("QLinearConcat", "t u x s", "a zero point for each piece"),
+    ],
+)
+def test_a_missing_or_misshapen_input_is_named(op, inputs, said):
+    fused = node(op, inputs, domain="com.microsoft", axis=1 if op == "QLinearConcat" else None)
+    with pytest.raises(accelcheck.BadInput, match=f"{op}.*{said}"):
+        model([fused], (1, 8), 12, u8, **CONSTANTS)
+
+
 def test_another_operator_of_the_domain_is_refused_by_name():
     with pytest.raises(accelcheck.Unsupported, match=r"'QAttention' of domain 'com\.microsoft'"):
         model([node("QAttention", "x", domain="com.microsoft")], ROWS)

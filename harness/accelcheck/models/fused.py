@@ -3,6 +3,7 @@
 Their last rounding then has borderline values like any quantizer's. Most are of the domain com.microsoft.
 """
 
+import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,14 +20,24 @@ def _named(names: Sequence[str]) -> list[str]:
     return [name for name in names if name]
 
 
+def _check_single(p: Parts, names: Sequence[str]) -> None:
+    for name in _named(names):
+        if math.prod(shape := p.values[name].shape) != 1:
+            raise ValueError(f"{name!r} must be a single number, and has shape {shape}")
+
+
 def _dequantized(p: Parts, operands: Sequence[str], label: str, **attributes: Any) -> Generator[Node, None, str]:
-    """`operands` are codes, a scale and perhaps a zero point."""
+    """`operands` are codes, a scale and perhaps a zero point. Those two can differ only along an `axis`."""
+    if "axis" not in attributes:
+        _check_single(p, operands[1:])
     yield p.part("DequantizeLinear", _named(operands), label, **attributes)
     return p.name(label)
 
 
 def _quantized(p: Parts, x: str, scale: str, zero: str, like: str, **attributes: Any) -> Node:
     """With no zero point, the result has the type of the operand `like`."""
+    if "axis" not in attributes:
+        _check_single(p, [scale, zero])
     return p.part("QuantizeLinear", [x, scale, zero or p.constant("zero", 0, p.dtype(like))], **attributes)
 
 
@@ -39,7 +50,7 @@ def _layout(p: Parts) -> dict[str, Any]:
 
 
 def _unary(p: Parts) -> Iterator[Node]:
-    inputs, op, attributes = p.inputs(5), p.node.op.removeprefix("QLinear"), _layout(p)
+    inputs, op, attributes = p.inputs(5, optional=(2, 4)), p.node.op.removeprefix("QLinear"), _layout(p)
     opset = attributes.pop("opset", p.node.opset)
     if op == "Softmax":
         attributes.setdefault("axis", -1)
@@ -49,7 +60,7 @@ def _unary(p: Parts) -> Iterator[Node]:
 
 
 def _binary(p: Parts) -> Iterator[Node]:
-    inputs, op = p.inputs(8), p.node.op.removeprefix("QLinear")
+    inputs, op = p.inputs(8, optional=(2, 5, 7)), p.node.op.removeprefix("QLinear")
     a = yield from _dequantized(p, inputs[:3], "a")
     b = yield from _dequantized(p, inputs[3:6], "b")
     yield p.part(op, [a, b], op)
@@ -57,7 +68,7 @@ def _binary(p: Parts) -> Iterator[Node]:
 
 
 def _where(p: Parts) -> Iterator[Node]:
-    condition, *inputs = p.inputs(9)
+    condition, *inputs = p.inputs(9, optional=(3, 6, 8))
     a = yield from _dequantized(p, inputs[:3], "a")
     b = yield from _dequantized(p, inputs[3:6], "b")
     yield p.part("Where", [condition, a, b], "Where")
@@ -65,7 +76,10 @@ def _where(p: Parts) -> Iterator[Node]:
 
 
 def _concat(p: Parts) -> Iterator[Node]:
-    scale, zero, *inputs = p.node.inputs
+    count = len(p.node.inputs)
+    if count < 5 or count % 3 != 2:
+        raise ValueError("it takes a scale and a zero point, and then codes, a scale and a zero point for each piece")
+    scale, zero, *inputs = p.inputs(count, optional=range(1, count, 3))
     pieces = []
     for start in range(0, len(inputs), 3):
         pieces.append((yield from _dequantized(p, inputs[start : start + 3], f"x{start // 3}")))
@@ -79,7 +93,7 @@ def _real_bias(p: Parts, bias: str, x_scale: str, w_scale: str) -> Array:
 
 
 def _conv(p: Parts) -> Iterator[Node]:
-    inputs, rank, attributes = p.inputs(9), p.rank(0), dict(p.node.attributes)
+    inputs, rank, attributes = p.inputs(9, optional=(8,)), p.rank(0), dict(p.node.attributes)
     channels_last = attributes.pop("channels_last", 0)
     x = yield from _dequantized(p, inputs[:3], "x")
     w = yield from _dequantized(p, inputs[3:6], "w", axis=0)
@@ -96,7 +110,7 @@ def _conv(p: Parts) -> Iterator[Node]:
 
 
 def _matmul(p: Parts) -> Iterator[Node]:
-    inputs = p.inputs(8)
+    inputs = p.inputs(8, optional=())
     x = yield from _dequantized(p, inputs[:3], "x", axis=-2)
     w = yield from _dequantized(p, inputs[3:6], "w", axis=-1)
     yield p.part("MatMul", [x, w], "MatMul")
@@ -105,7 +119,7 @@ def _matmul(p: Parts) -> Iterator[Node]:
 
 def _gemm(p: Parts) -> Iterator[Node]:
     """With no output scale, QGemm gives floats. `alpha` scales its bias too."""
-    inputs, get = p.inputs(9), p.node.attributes.get
+    inputs, get = p.inputs(9, optional=(2, 5, 6, 7, 8)), p.node.attributes.get
     x = yield from _dequantized(p, inputs[:3], "x")
     w = yield from _dequantized(p, inputs[3:6], "w", axis=0 if get("transB") else 1)
     operands = [x, w]
@@ -120,7 +134,7 @@ def _gemm(p: Parts) -> Iterator[Node]:
 
 def _dynamic_quantize(p: Parts) -> Iterator[Node]:
     """The range is widened to hold zero. An input of nothing but zeros gets a scale of 1."""
-    (x,), (codes, scale, zero), name = p.inputs(1), p.node.outputs, p.name
+    (x,), (codes, scale, zero), name = p.inputs(1, optional=()), p.node.outputs, p.name
     nought = p.constant("nought", 0)
     yield p.part("ReduceMax", [x], "largest", keepdims=0)
     yield p.part("ReduceMin", [x], "least", keepdims=0)
@@ -136,7 +150,7 @@ def _dynamic_quantize(p: Parts) -> Iterator[Node]:
 
 
 def _integer_matmul_to_float(p: Parts) -> Iterator[Node]:
-    a, b, a_scale, b_scale, a_zero, b_zero, bias = p.inputs(7)
+    a, b, a_scale, b_scale, a_zero, b_zero, bias = p.inputs(7, optional=(4, 5, 6))
     yield p.part("MatMulInteger", [a, b, a_zero, b_zero], "sums")
     yield p.cast(p.name("sums"), p.dtype(a_scale), "floats")
     yield p.part("Mul", [a_scale, b_scale], "unit")
@@ -144,7 +158,7 @@ def _integer_matmul_to_float(p: Parts) -> Iterator[Node]:
 
 
 def _dynamic_matmul(p: Parts) -> Iterator[Node]:
-    a, b, b_scale, b_zero, bias = p.inputs(5)
+    a, b, b_scale, b_zero, bias = p.inputs(5, optional=(3, 4))
     codes, scale, zero = map(p.name, ("codes", "scale", "zero"))
     yield replace(p.part("DynamicQuantizeLinear", [a]), outputs=(codes, scale, zero))
     yield p.part("MatMulIntegerToFloat", [codes, b, scale, b_scale, zero, b_zero, bias])
@@ -158,7 +172,7 @@ def _unpacked(packed: Array, bits: int) -> Array:
 
 def _matmul_n_bits(p: Parts) -> Iterator[Node]:
     """Floats times weights of a few bits. Each column's weights are packed in blocks, with a scale for each."""
-    (x, weights, scales, zeros, groups, bias), get = p.inputs(6), p.node.attributes.get
+    (x, weights, scales, zeros, groups, bias), get = p.inputs(6, optional=(3, 4, 5)), p.node.attributes.get
     depth, columns, block, bits = *(p.node.attributes[name] for name in ("K", "N", "block_size")), get("bits", 4)
     refused = {
         "the input g_idx": groups,

@@ -46,11 +46,14 @@ class Parts:
     def cast(self, name: str, dtype: np.dtype[Any], label: str = "") -> Node:
         return self.part("Cast", [name], label, to=onnx.helper.np_dtype_to_tensor_dtype(dtype))
 
-    def inputs(self, count: int) -> list[str]:
-        """With an empty name for each that is left out."""
+    def inputs(self, count: int, optional: Container[int]) -> list[str]:
+        """With an empty name for each that is left out, as those at the `optional` places may be."""
         if len(self.node.inputs) > count:
             raise ValueError(f"it takes at most {count} inputs")
-        return [*self.node.inputs, *[""] * (count - len(self.node.inputs))]
+        names = [*self.node.inputs, *[""] * (count - len(self.node.inputs))]
+        if missing := [index for index, name in enumerate(names) if not name and index not in optional]:
+            raise ValueError(f"it lacks input {missing[0]}, which is not optional")
+        return names
 
     def fixed(self, name: str) -> Array:
         if name in self.varying:

@@ -31,7 +31,7 @@ def qonnx_quantizer(p: Parts) -> Iterator[Node]:
 
 def quantize_linear(p: Parts) -> Iterator[Node]:
     """Its division rounds in the type that `precision` names, else in the scale's. Casts put the operands in that."""
-    node, (x, scale, zero), attributes = p.node, p.inputs(3), dict(p.node.attributes)
+    node, (x, scale, zero), attributes = p.node, p.inputs(3, optional=(2,)), dict(p.node.attributes)
     if zero:
         stored = onnx.helper.np_dtype_to_tensor_dtype(p.dtype(zero))
         if attributes.get("output_dtype", 0) not in (0, stored):
@@ -59,7 +59,7 @@ def _can_divide(dtype: np.dtype[np.generic]) -> bool:
 
 def dequantize_linear(p: Parts) -> Iterator[Node]:
     """It stays one node where it gives integers with a fixed scale. Else it is float arithmetic."""
-    node, (x, scale, zero) = p.node, p.inputs(3)
+    node, (x, scale, zero) = p.node, p.inputs(3, optional=(2,))
     declared = node.attributes.get("output_dtype")
     result = onnx.helper.tensor_dtype_to_np_dtype(declared) if declared else p.dtype(scale)
     if not _can_divide(result):
