@@ -183,6 +183,14 @@ def test_what_a_model_tests_for_is_there_to_find(kind, test):
     assert np.isfinite(inner(model, frames, "y")).any((1, 2)).all()
 
 
+@pytest.mark.parametrize(
+    ("inputs", "body"), [("float[8] x", "y = IsInf<detect_positive=0>(x)"), ("int64[1,300] x", "y = Equal(x, each)")]
+)
+def test_it_is_found_in_frames_of_one_element_and_in_its_own_place(inputs, body):
+    model = written(inputs, body, each=1000 + np.arange(300))
+    assert model.evaluate(generated(model, 20))["y"].mean() >= 1 / 20
+
+
 def test_no_nan_is_planted_where_it_would_reach_an_output():
     model = written("float[1,12] x", "c = IsNaN(x) \n y = MatMul(x, w)", "c y", w=noise(12, 4))
     assert np.isfinite(generated(model)["x"]).all()

@@ -26,7 +26,7 @@ def whole_range(dtype: np.dtype[Any]) -> tuple[int, int] | None:
     """The least and greatest value of an integer type of any width."""
     if "int" not in dtype.name:
         return None
-    info = ml_dtypes.iinfo(dtype)
+    info = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     return int(info.min), int(info.max)
 
 

@@ -89,6 +89,6 @@ def scatter_targets(node: Node, shape: Shape, indices: Array) -> Array:
         return np.asarray(places.ravel()[indices])
     if node.op == "ScatterND":
         return np.asarray(places[tuple(np.moveaxis(indices, -1, 0))])
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
     coordinates[node.attributes.get("axis", 0)] = indices
     return places[tuple(coordinates)]

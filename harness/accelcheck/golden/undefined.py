@@ -136,7 +136,7 @@ def _substituted(step: Step, value: Value, turn: int) -> Value:
 def _outcome(
     graph: Graph, nodes: Sequence[Node], values: Mapping[str, Value], names: Collection[str], turn: int
 ) -> dict[str, Array]:
-    found = {}
+    found: dict[str, Array] = {}
     for step in steps(graph, nodes, values):
         if step.undefined is not None:
             step.results[:] = [_substituted(step, value, turn) for value in step.results]

@@ -194,8 +194,8 @@ def mixed_frames(
             spans[name] = each.span
     trials = Trials(graph)
     repair(trials, frames, spans, rng)
-    plant_sought(trials, frames, spans, rng)
     if large and not any(each.is_typed or each.head for each in inputs.values()):
         wide = {name: inputs[name].domain or Domain() for name in spans if inputs[name].can_reach_further}
         reach_further(trials, frames, wide, rng)
+    plant_sought(trials, frames, spans, rng)
     return frames

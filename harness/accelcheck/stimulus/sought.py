@@ -42,8 +42,17 @@ def _sought_values(graph: Graph, name: str) -> Array:
     return np.concatenate(found)
 
 
+def _planted(frames: Array, values: Array, rng: np.random.Generator) -> Array:
+    """A third of each frame, rounded up. Half of the frames take `values` in order, as a tensor of them is compared."""
+    flat = frames.reshape(len(frames), -1)
+    chosen = rng.choice(values, flat.shape)
+    chosen[::2] = np.resize(values, chosen[::2].shape)
+    is_planted = rng.permuted(np.broadcast_to(np.arange(flat.shape[1]) % 3 == 0, flat.shape), axis=1)
+    return np.where(is_planted, chosen, flat).reshape(frames.shape)
+
+
 def plant_sought(trials: Trials, frames: Frames, names: Collection[str], rng: np.random.Generator) -> None:
-    """Into a third of the elements of every fourth frame, in place. A frame that would not fit stays as it is."""
+    """Into every fourth frame, in place. A frame that would not fit stays as it is."""
     sought = {name: values for name in names if len(values := _sought_values(trials.graph, name))}
     rows = np.arange(2, frame_count(frames), 4)
     if not sought or not len(rows):
@@ -51,8 +60,7 @@ def plant_sought(trials: Trials, frames: Frames, names: Collection[str], rng: np
     rows = rows[: max(1, trials.affordable(_WORK))]
     tried = {name: array[rows] for name, array in frames.items()}
     for name, values in sought.items():
-        shape = tried[name].shape
-        tried[name] = np.where(rng.random(shape) < 1 / 3, rng.choice(values, shape), tried[name])
+        tried[name] = _planted(tried[name], values, rng)
     fits = trials(tried).fits
     for name in sought:
         frames[name][rows[fits]] = tried[name][fits]

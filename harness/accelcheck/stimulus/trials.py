@@ -120,10 +120,11 @@ class Trials:
         return found
 
     def _note_peaks(self, step: Step, trial: Trial, chunk: slice) -> None:
-        named = [*zip(step.node.outputs, step.results, strict=True)]
-        named += [each for each in zip(step.node.inputs, step.operands, strict=True) if each[0] in self.graph.inputs]
-        for name, value in named:
-            if name in self.graph.tensors and is_float(self.graph.tensors[name].dtype) and math.prod(value.shape):
+        named = dict(zip(step.node.outputs, step.results, strict=True))
+        operands = zip(step.node.inputs, step.operands, strict=True)
+        named |= {name: value for name, value in operands if value is not None and name in self.graph.inputs}
+        for name, value in named.items():
+            if name in self.graph.tensors and is_float(self.graph.tensors[name].dtype) and 0 not in value.shape:
                 sizes = np.abs(real(value)).reshape(len(trial.fits[chunk]), -1)
                 peaks = sizes.max(1)
                 if not np.isfinite(peaks).all():

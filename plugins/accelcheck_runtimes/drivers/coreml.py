@@ -53,7 +53,7 @@ def _pool(x: Any, attributes: dict[str, Any]) -> dict[str, Any]:
 def _reshape(x: Any, shape: Any, /) -> Any:
     """MIL takes a 0, which keeps an axis's size, only where the rank stays the same."""
     sizes = [size or x.shape[axis] for axis, size in enumerate(_constant(shape, "a shape"))]
-    return Builder.reshape(x=x, shape=np.int32(sizes))
+    return Builder.reshape(x=x, shape=np.array(sizes, np.int32))
 
 
 def _batch_norm(x: Any, /, *operands: Any, epsilon: float = 1e-5, momentum: float = 0) -> Any:
