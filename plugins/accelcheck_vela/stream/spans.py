@@ -69,7 +69,7 @@ class Span:
         if not self.axes and not other.axes:
             return True
         try:
-            return bool(np.shares_memory(self._outline(), other._outline(), max_work=_MOST_WORK))  # type: ignore[arg-type]
+            return bool(np.shares_memory(self._outline(), other._outline(), max_work=_MOST_WORK))
         except np.exceptions.TooHardError:
             return True
 
