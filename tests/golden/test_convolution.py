@@ -38,6 +38,7 @@ def quantized(codes, low, high):
     [
         (5, (6, 4, 3, 2), {"pads": (1, 0, 2, 1)}),
         (3, (6, 2, 2, 3), {"group": 2, "strides": (2, 1), "dilations": (1, 2)}),
+        (2, (3, 4, 1, 1), {"strides": (1, 2)}),
         (1, (40, 4, 3, 3), {"strides": (2, 2)}),
         (1, (80, 2, 3, 3), {"strides": (3, 2), "group": 2}),
     ],
@@ -50,11 +51,17 @@ def test_any_cut_into_blocks_gives_the_same_sums(monkeypatch, block, frames, wei
     np.testing.assert_array_equal(got, by_definition(x, w, **attributes))
 
 
+def test_a_single_channel_under_a_dilated_kernel():
+    x, w = RNG.integers(-9, 9, (2, 1, 7, 9)), RNG.integers(-9, 9, (3, 1, 2, 3))
+    got = convolution.conv(node(dilations=(2, 2)), x.astype(np.float32), w.astype(np.float32))
+    np.testing.assert_array_equal(got, by_definition(x, w, dilations=(2, 2)))
+
+
 @pytest.mark.parametrize(("peak", "is_tiled"), [(15, True), (127, True), (2047, False)])
 @pytest.mark.parametrize(("size", "pads"), [((12, 10), (0, 0, 0, 0)), ((13, 8), (1, 2, 1, 1))])
 def test_tiled_sums_are_exact_for_the_worst_inputs(peak, is_tiled, size, pads):
-    w = RNG.integers(-peak, peak, (32, 48, 3, 3), endpoint=True)
-    x = RNG.integers(-peak, peak, (3, 48, *size), endpoint=True)
+    w = RNG.integers(-peak, peak, (64, 72, 3, 3), endpoint=True)
+    x = RNG.integers(-peak, peak, (3, 72, *size), endpoint=True)
     x[0, :, :3, :3], x[1] = peak * np.sign(w[0]), peak * np.sign(w[1].sum((1, 2)))[:, None, None]
     conv = node(pads=pads)
     tiled = winograd.transformed(w, peak)
@@ -69,9 +76,10 @@ def test_tiled_sums_are_exact_for_the_worst_inputs(peak, is_tiled, size, pads):
 def test_tiled_sums_are_exact_at_the_limit_of_float32(seed, past):
     """With all terms of one sign, the middle products of a tile come within a few percent of 2**24."""
     rng = np.random.default_rng(seed)
-    w = rng.integers(100, 128, (32, 32, 3, 3))
+    w = rng.integers(100, 128, (64, 64, 3, 3))
     peak = (1 << 24) // (4 * int(w.sum((1, 2, 3)).max())) + past
-    x = (peak - rng.integers(0, 3, (2, 32, 10, 10))) * np.array([1, -1]).reshape(2, 1, 1, 1)
+    x = (peak - rng.integers(0, 3, (2, 64, 10, 10))) * np.array([1, -1]).reshape(2, 1, 1, 1)
+    assert winograd.pays(x.shape, len(w), convolution.conv_axes(node(), x, w))
     assert (winograd.transformed(w, peak) is None) == past
     got = exact.apply(node(), [quantized(x, -peak, peak), quantized(w, -127, 127)])
     np.testing.assert_array_equal(got.codes, by_definition(x, w))

@@ -67,11 +67,19 @@ def conv(node: Node, x: Array, weights: Array) -> Array:
     matrix = ordered.reshape(groups, filters // groups, -1).transpose(0, 2, 1)
     windows, sums = windows_of(padded, axes), np.empty((*places, filters), np.result_type(x, weights))
     for block in blocks(places, max(_LEAST_ROWS, BLOCK_ELEMENTS // (area * x.shape[1]))):
-        rows = windows[block].reshape(-1, area, groups, depth).transpose(2, 0, 1, 3)
+        rows = _gathered(windows[block]).reshape(-1, area, groups, depth).transpose(2, 0, 1, 3)
         rows = _taps_last(rows) if in_weights_order else rows
         out = sums[block].reshape(-1, groups, filters // groups).transpose(1, 0, 2)
         np.matmul(rows.reshape(*rows.shape[:2], -1), matrix, out=out)
     return sums.transpose(0, -1, *range(1, x.ndim - 1))
+
+
+def _gathered(windows: Array) -> Array:
+    """Each row of a window is copied as one item, as numpy is slow to start its innermost loop."""
+    runs = windows.reshape(*windows.shape[:-2], -1)
+    if runs.strides[-1] != runs.itemsize:
+        return runs
+    return np.ascontiguousarray(runs.view((np.void, runs.shape[-1] * runs.itemsize))).view(windows.dtype)
 
 
 def _taps_last(rows: Array) -> Array:

@@ -20,7 +20,7 @@ _WEIGHTS = np.array([[1, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 1]], np.float32)
 _OUTPUT = np.array([[1, 0.5, 0.5, 0], [0, 0.5, -0.5, -1]], np.float32)
 _INPUT, _WEIGHTS, _OUTPUT = (np.kron(each, each) for each in (_INPUT, _WEIGHTS, _OUTPUT))
 # Below these, the transforms cost more than they save.
-_LEAST_CHANNELS, _LEAST_TILES = 32, 32
+_LEAST_CHANNELS, _LEAST_TILES = 64, 32
 _TILES_IN_BLOCK = 64
 
 
