@@ -1,4 +1,5 @@
-PYTHON ?= python$(file < .python-version)
+VERSION := $(file < .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
@@ -48,6 +49,9 @@ nightly: setup-all
 	$(BIN)/pytest -n auto suites/test_finn_layers.py --target pynq,vck190 --backend finn -m "slow or not slow"
 	$(BIN)/python benchmarks/mutation.py
 	$(BIN)/python benchmarks/false_alarms.py
+	ACCELCHECK_NETWORKS=100 $(BIN)/pytest -s tests/golden/test_numeric_faults.py
+	$(PIP) --editable '.[pretrained]'
+	$(BIN)/pytest -v --durations=0 tests/pretrained
 
 # The figures of docs/performance.md.
 benchmarks: setup-all
@@ -55,14 +59,15 @@ benchmarks: setup-all
 		$(BIN)/python benchmarks/$$name.py || exit; \
 	done
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+# Named after the version, so that an environment of another Python is made again.
+$(BIN)/pip$(VERSION):
+	$(PYTHON) -m venv --clear .venv
 
-.venv/base.done: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/base.done: pyproject.toml constraints.txt $(BIN)/pip$(VERSION)
 	$(PIP) --editable .
 	touch $@
 
-.venv/dev.done: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/dev.done: pyproject.toml constraints.txt $(BIN)/pip$(VERSION)
 	$(PIP) --editable '.[dev]'
 	touch $@ .venv/base.done
 

@@ -165,15 +165,15 @@ def test_the_bound_stays_tight_in_a_deep_float_network():
         )
     model, inputs = model_of(writer, x), rng.normal(size=(4, 256))
     right = model.golden(inputs)
-    assert not judged(model, inputs, right + np.abs(right).max() * 1e-5).failed
+    assert not judged(model, inputs, right * (1 + 1e-6)).failed
     assert judged(model, inputs, right * 1.001).counts["wrong"] == 4
 
 
-@pytest.mark.parametrize("gain", [1e7, 1e12])
-def test_huge_logits_neither_forbid_nor_excuse_every_softmax(gain):
-    model, inputs = chain((1, 3), ("Mul", gain), "Softmax"), [[0.7, 0.7, 0.7]]
-    assert not judged(model, inputs, [[0.3333333] * 3]).failed
-    assert judged(model, inputs, [[0.5, 0.25, 0.25]]).failed
+@pytest.mark.parametrize("gain", [1e3, 1e7, 1e12])
+def test_huge_logits_excuse_only_a_near_tie(gain):
+    model, inputs = chain((1, 3), ("Mul", gain), "Softmax"), [[0.7, 0.7, 0.6]]
+    assert not judged(model, inputs, [[0.50001, 0.49999, 0]]).failed
+    assert judged(model, inputs, [[0.4995, 0.4995, 0.001]]).failed
 
 
 def test_an_operator_with_no_rule_of_its_own_is_bounded_too():

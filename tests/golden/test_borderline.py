@@ -40,33 +40,64 @@ def test_many_independent_choices_are_found():
     assert judged(model, inputs, codes * SCALE * 3).counts == {"borderline": 1}
 
 
+WEIGHTS = 2.0 ** np.arange(24).reshape(-1, 1) % 1009
+
+
 def tangled(count):
-    """One frame of `count` has 24 borderline values in one sum, half of them on each side."""
-    weights = 2.0 ** np.arange(24).reshape(-1, 1) % 1009
-    model, inputs = chain((1, 24), QUANT, ("MatMul", weights)), np.zeros((count, 24))
+    """The first frame of `count` has 24 borderline values in one sum, half of them on each side."""
+    model, inputs = chain((1, 24), QUANT, ("MatMul", WEIGHTS)), np.zeros((count, 24))
     inputs[0] = ON_A_STEP
     codes = np.zeros((count, 24))
     codes[0] = [2, 3] * 12
-    return model, inputs, (codes * SCALE).astype(F), (codes @ weights + (codes[:, :1] > 0) * 0.5) * SCALE
+    return model, inputs, (codes * SCALE).astype(F), codes @ WEIGHTS * SCALE
 
 
-@pytest.mark.parametrize(("count", "fails"), [(99, True), (100, False)])
-def test_more_than_one_undecided_frame_in_a_hundred_fails(count, fails):
-    model, inputs, _, device = tangled(count)
-    comparison = judged(model, inputs, device)
-    assert (comparison.counts, comparison.failed) == ({"undecided": 1}, fails)
-    assert "undecided" in str(comparison)
-
-
-def test_frames_that_were_not_searched_are_not_called_wrong():
+def test_what_the_search_cannot_settle_is_held_to_the_spread():
     model, inputs, _, device = tangled(1)
-    assert judged(model, inputs.repeat(6, 0), device.repeat(6, 0)).counts == {"undecided": 6}
+    comparison = judged(model, inputs.repeat(6, 0), (device + SCALE / 2).repeat(6, 0))
+    assert str(comparison) == "0 of 6 frames exact, 6 within the spread that borderline values cause"
 
 
-def test_taps_decide_what_the_search_cannot():
-    model, inputs, inner, _ = tangled(1)
-    device = inner.astype(np.float64) @ (2.0 ** np.arange(24).reshape(-1, 1) % 1009)
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e4, -1e3])
+def test_one_such_frame_in_a_thousand_is_not_exempt(value):
+    model, inputs, _, device = tangled(1000)
+    device[0] = value
+    assert str(judged(model, inputs, device)).startswith("1 of 1000 frames differ. First: frame 0")
+
+
+def test_taps_excuse_a_frame_that_is_past_the_spread():
+    """All of 900 values round up. No sample does that, yet each may."""
+    inputs = (np.arange(900).reshape(1, -1) % 100 + F(0.5)) * SCALE
+    model, inner = chain((1, 900), QUANT, ("MatMul", np.ones((900, 1)))), np.ceil(inputs / SCALE - 0.25)
+    inner = np.where(inputs.astype(F) / np.float64(SCALE) % 1 == 0.5, np.rint(inner - 0.5), inner) * SCALE
+    device = inner.sum(keepdims=True)
+    assert judged(model, inputs, device).failed
     assert judged(model, inputs, device, lambda frames: {"Quant_0_out": inner}).counts == {"borderline": 1}
+
+
+@pytest.mark.parametrize(
+    ("sign", "code", "words"), [(1, 3, "up or away from zero"), (-1, -3, "down or away from zero")]
+)
+def test_borderline_values_that_all_fall_one_way_are_reported(sign, code, words):
+    model, inputs = chain((1, 20), QUANT), np.full((1, 20), sign * ON_A_STEP)
+    text = str(judged(model, inputs, np.full((1, 20), code * SCALE)))
+    assert text.endswith(f"1 borderline; all 20 borderline values that left golden's side went {words}")
+
+
+def test_borderline_values_that_fall_both_ways_are_not():
+    model, above = chain((1, 40), QUANT), np.nextafter(F(2.5 * SCALE), F(1))
+    comparison = judged(model, [[ON_A_STEP, above] * 20], [[3 * SCALE, 2 * SCALE] * 20])
+    assert str(comparison) == "0 of 1 frames exact, 1 borderline"
+
+
+def test_a_value_between_two_steps_is_neither():
+    model, edge = chain((1, 1), ("Mul", 0.1), "Floor"), [[30.0]]
+    assert [judged(model, edge, [[value]]).failed for value in (2, 2.5, 3)] == [False, True, False]
+
+
+def test_a_near_tie_in_an_index_that_is_used_further_may_go_either_way():
+    model = chain((1, 4), ("Mul", 0.3), ("ArgMax", {"axis": 1}), ("Cast", {"to": 1}), ("Add", 10.0))
+    assert [judged(model, NEAR, [[value]]).failed for value in (10, 11, 18)] == [False, False, True]
 
 
 def test_taps_from_another_build_cannot_fail_right_outputs():

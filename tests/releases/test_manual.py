@@ -86,7 +86,8 @@ def test_hooks_in_a_conftest(all_pass, monkeypatch):
     assert (desk["target"], rack["target"], desk["backend"]) == ("desk", "rack", "exact")
     assert (desk["verdict"], desk["evidence"], desk["error"], desk["used"]) == ("passed", "executed", None, ["exact"])
     assert desk["metrics"]["estimated_cycles_per_frame"] == 64
-    assert ["outputs", "passed", "executed", "8 of 8 frames exact"] in desk["checks"]
+    checks = [[*words, message.partition(";")[0]] for *words, message in desk["checks"]]
+    assert ["outputs", "passed", "executed", "8 of 8 frames exact"] in checks
 
 
 def test_the_readmes_test_with_the_manuals_conftest(block, python):

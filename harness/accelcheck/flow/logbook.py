@@ -23,6 +23,11 @@ def _refuse_skipped(check: Check) -> None:
     raise CheckFailed(f"{check.name} was not checked: {check.message}")
 
 
+def _holds(check: Check, pattern: str | None) -> bool:
+    """With the check's name before its message, or without."""
+    return any(re.search(pattern or "", text) for text in (check.message, str(check)))
+
+
 def _refuse_other_ending(checks: Sequence[Check], match: str | None) -> NoReturn:
     __tracebackhide__ = True
     if failed := [check for check in checks if check.failed]:
@@ -80,7 +85,7 @@ class Logbook:
         for given in names:
             name = choose("check", given, {check.name for record in records for check in record.checks})
             named = [(record, check) for record in records for check in record.checks if check.name == name]
-            meant = [(record, check) for record, check in named if check.failed and re.search(match or "", str(check))]
+            meant = [(record, check) for record, check in named if check.failed and _holds(check, match)]
             for record, check in meant:
                 record.expected.append(check)
                 self.asserted.append(check)

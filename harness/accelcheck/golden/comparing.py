@@ -1,7 +1,7 @@
 """Compares what a device gave with the golden model: frame by frame, then the frames together, then layer by layer."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -127,25 +127,42 @@ class _Comparing:
 
     def _second_opinion(self, wrong: Sequence[Verdict]) -> list[Verdict]:
         """A build with taps may show the roundings that explain a frame, or the layer that is to blame."""
-        yardstick = self.yardstick
-        wrong = wrong if yardstick.is_shallow else wrong[:1]
+        if not self.yardstick.is_shallow:
+            return list(self._opinions_by_layers(wrong))
         if not (tapped := self._tapped(rows := _frames(wrong))):
             return []
-        if yardstick.is_shallow:
-            inner = yardstick.by_bounds(rows, rows_of(self.observed, rows), False, tapped)
-        else:
-            inner = by_layers(yardstick, rows, tapped)
-        verdicts = []
-        for index, (verdict, found) in enumerate(zip(wrong, inner, strict=False)):
-            if found.difference is None:
-                verdicts.append(replace(found, agreement="borderline"))
-            # A fault that a build with taps does not have, as in a fusion that they prevent, has no layer.
-            elif verdict.tensor not in tapped or self._is_same_fault(verdict, tapped[verdict.tensor][index]):
-                assert verdict.difference is not None
-                verdicts.append(
-                    replace(verdict, difference=replace(found.difference, largest=verdict.difference.largest))
-                )
-        return verdicts
+        inner = self.yardstick.by_bounds(rows, rows_of(self.observed, rows), False, tapped)
+        return [
+            self._blamed(verdict, found, rows_of(tapped, [index]))
+            if found.difference
+            else replace(found, agreement="borderline")
+            for index, (verdict, found) in enumerate(zip(wrong, inner, strict=True))
+        ]
+
+    def _opinions_by_layers(self, wrong: Sequence[Verdict]) -> Iterator[Verdict]:
+        """Up to the first frame that stays wrong."""
+        yardstick = self.yardstick
+        for verdict in wrong:
+            if not (tapped := self._tapped(rows := _frames([verdict]))):
+                return
+            if found := by_layers(yardstick, rows, tapped):
+                yield self._blamed(verdict, found[0], tapped)
+                return
+            is_same = tapped.keys() > self.observed.keys() and not len(
+                unequal_frames(rows_of(self.observed, rows), tapped)
+            )
+            # A narrow layer's own bound is too wide to vouch for anything.
+            if not is_same or not yardstick.has_steps or yardstick.is_narrow:
+                return
+            yield Verdict(verdict.frame, "borderline")
+
+    def _blamed(self, verdict: Verdict, found: Verdict, tapped: Arrays) -> Verdict:
+        """A fault that the build with taps does not have, as in a fusion that they prevent, has no layer."""
+        assert verdict.difference is not None
+        assert found.difference is not None
+        if verdict.tensor in tapped and not self._is_same_fault(verdict, tapped[verdict.tensor][0]):
+            return verdict
+        return replace(verdict, difference=replace(found.difference, largest=verdict.difference.largest))
 
     def _is_same_fault(self, verdict: Verdict, tapped: Array) -> bool:
         """Whether the build with taps gave a frame much nearer to the real build's than to the right one."""

@@ -27,8 +27,9 @@ _SELECTS = {
 }
 _RELATIVE = {"PRelu", "LeakyRelu", "Sqrt", "Reciprocal", "Softsign", "Shrink", "Atan", "Asin"}
 # These are commonly computed with an error that is small beside 1, not beside the result.
-_ABSOLUTE = {"Sigmoid", "Tanh", "Erf", "Softplus", "Elu", "Selu", "Celu", "HardSigmoid", "Log"}
+_ABSOLUTE = {"Sigmoid", "Tanh", "Erf", "Elu", "Selu", "Celu", "HardSigmoid", "Log"}
 _ABSOLUTE |= {"Acos", "Asinh", "Acosh", "Atanh"}
+_GATED = {"Gelu", "HardSwish", "Mish", "Swish", "Softplus"}
 
 
 @dataclass(frozen=True)
@@ -166,8 +167,8 @@ _RULES: dict[str, Callable[..., Array]] = {
     "BatchNormalization": _batch_norm,
     **dict.fromkeys(_RELATIVE, _function(lambda x, y: y)),
     **dict.fromkeys(_ABSOLUTE, _function(lambda x, y: y + 1)),
-    # A gate whose error is small beside 1, times the argument.
-    **dict.fromkeys(("Gelu", "HardSwish", "Mish", "Swish"), _function(lambda x, y: np.maximum(x, y) + 1)),
+    # The argument cancels, or meets a gate whose error is small beside 1. Far out, the gate is shut.
+    **dict.fromkeys(_GATED, _function(lambda x, y: np.maximum(np.minimum(x, 100), y) + 1)),
     # These first scale or reduce their argument, which rounds it.
     "Exp": _function(lambda x, y: y + np.where(y > 0, x * y / 8, 0)),
     "Pow": _function(lambda x, y: y + y * np.abs(np.log(np.where(y > 0, y, 1))) / 4),

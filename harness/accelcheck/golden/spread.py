@@ -1,6 +1,7 @@
 """Golden's spread: how far its results move when it is evaluated again under sampled roundings."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -9,12 +10,19 @@ from typing import Any
 import numpy as np
 
 from accelcheck.golden import operators
+from accelcheck.golden.drift import NEGLIGIBLE
 from accelcheck.golden.evaluation import chunks, fed
 from accelcheck.golden.jitter import Noise, jittered
+from accelcheck.golden.reach import is_step
 from accelcheck.golden.roundings import format_of, working_format
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, is_float, real
+
+# To provoke rare steps: how many samples find them, how far past those to push, how often, and in how many samples.
+_WATCHED, _PUSH, _PUSHED_SHARE, _PROVOKED = 16, 3, 0.4, 32
+# Provoked samples are extremes already, and get half the margin of the others.
+_PROVOKED_WEIGHT = 0.5
 
 Step = Callable[[int, Node, list[Value | None]], Sequence[Value]]
 
@@ -32,6 +40,9 @@ class Samples:
     deviations: dict[str, list[Array]] = field(default_factory=dict)
     """Of outputs: each sample, less the centre."""
     count: int = 0
+    is_sparse: bool = False
+    """Whether some sample left most elements as they were. A turned step is then a rare event, which all may miss."""
+    is_provoked: bool = False
 
 
 class Spread:
@@ -49,6 +60,8 @@ class Spread:
         """The feeds in `rounded` may have been read before they were rounded to their type."""
         self.graph, self.feeds, self.outputs, self.codes, self.rounded = graph, feeds, outputs, codes, rounded
         self.names = list(dict.fromkeys([*inner, *outputs]))
+        self.inner = inner if any(is_step(graph, node) for node in graph.between(feeds, inner)) else ()
+        """Those that lie after a step."""
         self.nodes = graph.between(feeds, self.names)
         self.kinds = [working_format(graph, node) for node in self.nodes]
         self.frames: dict[int, Samples] = {}
@@ -65,8 +78,27 @@ class Spread:
             for sample in range(count):
                 due = [row for row in rows if self.frames[row].count == sample]
                 for chunk in chunks(self.graph, len(due)):
-                    self._add(sample, due[chunk])
+                    self._add(sample, due[chunk], {})
         return [self.frames[row] for row in rows]
+
+    def provoke(self, row: int) -> None:
+        """Add samples that often turn the steps which ordinary samples only came near."""
+        tensors, samples = self.graph.tensors, self.frames[row]
+        steps = [node for node in self.nodes if is_step(self.graph, node) and node.inputs[0] in tensors]
+        steps = [node for node in steps if tensors[node.inputs[0]].shape == tensors[node.outputs[0]].shape]
+        watcher = copy.copy(self)
+        watcher.names = [name for node in steps for name in (node.inputs[0], node.outputs[0])]
+        watcher.inner, watcher.outputs, watcher.frames = (), (), {}
+        (seen,) = watcher.draw([row], _WATCHED)
+        pushes = {}
+        for node in steps:
+            x, y = node.inputs[0], node.outputs[0]
+            never_turned = seen.farthest[y] <= NEGLIGIBLE * np.abs(seen.centre[y].astype(np.float64))
+            pushes[node] = (_PUSH * seen.farthest[x] * never_turned).reshape(self.graph.call_shape(x))
+        with np.errstate(all="ignore"):
+            for sample in range(samples.count, samples.count + _PROVOKED):
+                self._add(sample, [row], pushes)
+        samples.is_provoked = True
 
     def _start(self, rows: Sequence[int]) -> None:
         def exactly(index: int, node: Node, inputs: list[Value | None]) -> list[Value]:
@@ -80,7 +112,7 @@ class Spread:
                 farthest = {name: np.zeros(array.shape) for name, array in centre.items()}
                 self.frames[row] = Samples(centre, farthest, {name: np.zeros((), bool) for name in self.outputs})
 
-    def _add(self, sample: int, rows: Sequence[int]) -> None:
+    def _add(self, sample: int, rows: Sequence[int], pushes: Mapping[Node, Array]) -> None:
         for row in rows:
             self.frames[row].count += 1
         values = {name: self._plain(value) for name, value in self._fed(rows).items()}
@@ -89,29 +121,39 @@ class Spread:
                 values[name] = Noise(sample, -1 - index, rows[0]).scaled(x, format_of(self.graph, name).ulp / 2)
         # A sample that moves an index out of its range tells nothing.
         with contextlib.suppress(IndexError):
-            results = self._evaluate(values, self._plain_constants, partial(self._jittered, sample, rows[0]))
+            results = self._evaluate(values, self._plain_constants, partial(self._jittered, sample, rows[0], pushes))
             for name, array in results.items():
                 for index, row in enumerate(rows):
-                    self._note(self.frames[row], name, array[index % len(array), ...])
+                    self._note(
+                        self.frames[row], name, array[index % len(array), ...], _PROVOKED_WEIGHT if pushes else 1
+                    )
 
-    def _jittered(self, sample: int, frame: int, index: int, node: Node, inputs: list[Value | None]) -> list[Value]:
-        kind = self.kinds[index]
-        outputs = [self._plain(y) for y in jittered(node, inputs, kind, Noise(sample, index, frame))]
+    def _jittered(
+        self, sample: int, frame: int, pushes: Mapping[Node, Array], index: int, node: Node, inputs: list[Value | None]
+    ) -> list[Value]:
+        kind, noise = self.kinds[index], Noise(sample, index, frame)
+        if node in pushes and (x := inputs[0]) is not None:
+            chance = noise.like(real(x))
+            inputs = [real(x) + pushes[node] * np.sign(chance) * (np.abs(chance) < _PUSHED_SHARE), *inputs[1:]]
+        outputs = [self._plain(y) for y in jittered(node, inputs, kind, noise)]
         y = outputs[0]
         if kind.is_narrow and isinstance(y, np.ndarray) and y.dtype.kind == "f" and np.abs(y).max() > kind.largest:
             # A value rounds to infinity only half a step past the largest.
             outputs[0] = np.where(np.abs(y) > kind.largest * (1 + kind.ulp), y * np.inf, y)
         return outputs
 
-    def _note(self, samples: Samples, name: str, value: Array) -> None:
+    def _note(self, samples: Samples, name: str, value: Array, weight: float) -> None:
         centre, dtype = samples.centre[name], self.graph.tensors[name].dtype
-        deviation = value.astype(np.float64) - centre.astype(np.float64)
+        deviation = weight * (value.astype(np.float64) - centre.astype(np.float64))
         if not np.isfinite(deviation).all():
             deviation = np.nan_to_num(deviation, posinf=0, neginf=0)
             if name in self.outputs:
                 finite = [np.isfinite(each.astype(dtype).astype(np.float64)) for each in (value, centre)]
                 samples.lost[name] = samples.lost[name] | (finite[0] != finite[1])
-        samples.farthest[name] = np.maximum(samples.farthest[name], np.abs(deviation))
+        sizes = np.abs(deviation)
+        samples.farthest[name] = np.maximum(samples.farthest[name], sizes)
+        if name in self.inner and not samples.is_sparse:
+            samples.is_sparse = 2 * np.count_nonzero(sizes > NEGLIGIBLE * np.abs(centre).mean()) < sizes.size
         if name in self.outputs:
             samples.deviations.setdefault(name, []).append(deviation)
 
@@ -141,16 +183,14 @@ class Spread:
     def _plain_constants(self) -> dict[str, Value]:
         return self._constants(self._plain)
 
-    @cached_property
-    def _last_readers(self) -> dict[str, Node]:
-        return {name: node for node in self.nodes for name in node.inputs if name not in self.names}
-
     def _evaluate(self, values: dict[str, Value], constants: Mapping[str, Value], step: Step) -> dict[str, Array]:
+        kept = set(self.names)
+        last_readers = {name: node for node in self.nodes for name in node.inputs if name not in kept}
         for index, node in enumerate(self.nodes):
             inputs = [values.get(name, constants.get(name)) for name in node.inputs]
             values.update(zip(node.outputs, step(index, node, inputs), strict=True))
             for name in node.inputs:
-                if self._last_readers.get(name) is node:
+                if last_readers.get(name) is node:
                     values.pop(name, None)
         known = {**constants, **values}
         return {name: real(known[name]).reshape(-1, *self.graph.tensors[name].frame_shape) for name in self.names}

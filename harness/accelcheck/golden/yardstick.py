@@ -24,9 +24,9 @@ from accelcheck.ir.values import Array, is_float, real
 
 SEARCH_LIMIT = 512
 """Evaluations for one frame of a small model."""
-_SEARCH_ELEMENTS = 1 << 25
+_SEARCH_ELEMENTS = 1 << 23
 # Evaluating a node for one frame alone costs as much as this many elements.
-_CALL_ELEMENTS = 1 << 14
+_CALL_ELEMENTS = 1 << 12
 _FULL_SEARCHES = 3
 # A bound only widens with more samples, so a frame that passes on a few would pass on all.
 _SAMPLES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -73,10 +73,13 @@ class Yardstick:
         self._bounds_help = self.is_shallow
 
     @property
+    def is_narrow(self) -> bool:
+        return any(working_format(self.graph, node).is_narrow for node in self.nodes)
+
+    @property
     def may_hide_a_layer(self) -> bool:
         """Whether the spread is wide, and the outputs are more than one layer away."""
-        is_coarse = self.has_steps or any(working_format(self.graph, node).is_narrow for node in self.nodes)
-        return is_coarse and sum(node.op in PRODUCTS for node in self.nodes) > 1
+        return (self.has_steps or self.is_narrow) and sum(node.op in PRODUCTS for node in self.nodes) > 1
 
     def rules(self, is_spread: bool) -> Rules:
         tensors = (self.graph.tensors[name] for name in self.expected)
@@ -159,10 +162,20 @@ class Yardstick:
             return []
         undefined, verdicts = self._undefined(rows, list(outputs)), dict[int, Verdict]()
         left, drawn = np.arange(len(rows)), min(self.spread.count(row) for row in rows.tolist())
-        for count in [each for each in _SAMPLES if each >= drawn] if self._needs_samples else [0]:
+        for count in [each for each in _SAMPLES if each >= min(drawn, _SAMPLES[-1])] if self._needs_samples else [0]:
             found = self._within(rows[left], rows_of(outputs, left), rows_of(undefined, left), count)
             verdicts |= {each.frame: each for each in found}
             if not len(left := left[[each.difference is not None for each in found]]):
+                break
+        for index in left.tolist():
+            samples = self.spread.frames[row := int(rows[index])]
+            if samples.is_sparse and not samples.is_provoked:
+                self.spread.provoke(row)
+                (verdicts[row],) = self._within(
+                    rows[[index]], rows_of(outputs, [index]), rows_of(undefined, [index]), 0
+                )
+            # Once one frame is wrong, the rest only refine a count.
+            if verdicts[row].difference:
                 break
         return [verdicts[row] for row in rows.tolist()]
 
@@ -239,7 +252,9 @@ class Yardstick:
                 unjudged = {
                     name: each.lost[name] | (undefined[name][index] if undefined else False) for name in outputs
                 }
-                frames.append(self._errors(each, rows_of(outputs, [index]), unjudged))
+                # Rare events have no typical size to be held to.
+                if not each.is_sparse:
+                    frames.append(self._errors(each, rows_of(outputs, [index]), unjudged))
             drifts = {name: drift([each[name] for each in frames if name in each]) for name in outputs}
             found = next((f"{self.graph.label(name)}: {words}" for name, words in drifts.items() if words), "")
             if not found:

@@ -153,7 +153,7 @@ class Comparison:
     def _one_way(self) -> str:
         total = self.moves["up"] + self.moves["down"]
         ways = [way for way, count in self.moves.items() if count == total >= _FEWEST_ONE_WAY]
-        return f"; all {total:,} borderline values that left golden's side went {ways[0]}" if ways else ""
+        return f"; all {total:,} borderline values that left golden's side went {' or '.join(ways)}" if ways else ""
 
     def _suggestion(self) -> str:
         largest = float(np.max([*self.errors.values()], initial=0))

@@ -85,7 +85,7 @@ def _recognised(got: Array, expected: Array, are_steps: bool, unit: str) -> str:
             return f"{relu} The other wrong values are one step off."
     if are_steps and np.all(errors == 1 + bipolar):
         return _ONE_STEP
-    period = int(np.gcd.reduce(errors.astype(np.int64))) if are_steps else 0
+    period = int(np.gcd.reduce(errors.astype(np.int64))) if are_steps and errors.max() < 2**63 else 0
     # Only a value that does not fit the narrower type can wrap in it.
     overflows = np.all(np.abs(expected[wrong]) >= period // 2) and np.all(np.abs(got) < period)
     if period >= 4 and period.bit_count() == 1 and overflows:

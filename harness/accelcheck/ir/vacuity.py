@@ -99,7 +99,7 @@ def smallest_error_caught(rules: Rules) -> float | None:
     telling = (
         row for row in rules.order if any(np.nan_to_num(each[row].astype(float)).any() for each in floats.values())
     )
-    if (row := next(telling, None)) is None:
+    if not floats or (row := next(telling, None)) is None:
         return None
 
     def passes(error: float) -> bool:

@@ -94,12 +94,16 @@ def _failures(compile: Callable[[OnnxModel], Build], options: Any, model: OnnxMo
 
 
 def _is_sound(case: Case) -> bool:
-    """Valid by onnx's own checker, with finite results: a bug report on any other model would be thrown out."""
+    """Valid by onnx's own checker, with finite results that are not all zero.
+
+    A bug report on any other model would be thrown out, or would still fail as vacuous once the bug was mended.
+    """
     try:
         onnx.checker.check_model(standard_model(case.model), full_check=True)
     except BadInput, onnx.checker.ValidationError, onnx.shape_inference.InferenceError:
         return False
-    return all(np.isfinite(array).all() and array.size for array in case.model.evaluate(case.frames).values())
+    outputs = case.model.evaluate(case.frames).values()
+    return all(np.isfinite(array).all() and array.size for array in outputs) and any(array.any() for array in outputs)
 
 
 @dataclass

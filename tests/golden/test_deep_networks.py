@@ -1,0 +1,180 @@
+"""Where one turned step turns many more, every frame is held to golden's spread, and each layer to its own inputs."""
+
+import copy
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+from accelcheck import Artifact, Backend, Bench, Job, load
+from accelcheck.models import OnnxModel
+from accelcheck.models.writer import Writer
+from accelcheck.plugin import registry
+from accelcheck.rewrites import chain, model_of
+from float_graphs import Network, rounding_every_step
+
+pytest.importorskip("onnxruntime")
+
+
+def eight_bit_network(last=""):
+    """Six wide layers, so that most frames have a value on a step."""
+    writer, rng = Writer(), np.random.default_rng(0)
+
+    def quantized(x, scale):
+        scale, zero = writer.constant(scale), writer.constant(0, np.int8)
+        return writer.node("DequantizeLinear", writer.node("QuantizeLinear", x, scale, zero), scale, zero)
+
+    x = quantized(writer.input("x", (1, 24, 12, 12)), 1 / 127)
+    for _ in range(6):
+        weights = writer.constant(rng.normal(0, 0.1, (24, 24, 3, 3)))
+        x = quantized(writer.node("Relu", writer.node("Conv", x, weights, pads=[1] * 4)), 0.0313)
+    x = writer.node("MatMul", writer.node("Flatten", x), writer.constant(rng.normal(0, 0.02, (24 * 144, 40))))
+    if last == "quantizer":
+        x = quantized(x, 0.021)
+    elif last:
+        x = writer.node(last, x, **({} if last == "Relu" else {"axis": 1}))
+    return model_of(writer, x)
+
+
+def with_weights_off(model, layer, share):
+    proto = copy.deepcopy(model.proto)
+    name = [node.input[1] for node in proto.graph.node if node.op_type in ("Conv", "MatMul")][layer]
+    (tensor,) = (each for each in proto.graph.initializer if each.name == name)
+    weights = numpy_helper.to_array(tensor)
+    tensor.CopyFrom(numpy_helper.from_array((weights * (1 + share)).astype(weights.dtype), name))
+    return OnnxModel("faulty", lambda: proto)
+
+
+class Substituting(Backend):
+    """onnxruntime on other models than it is given: one for its outputs, and one for its taps."""
+
+    name, families = "substituting", ("cpu",)
+
+    def __init__(self, real, tapped):
+        self.real, self.tapped = real, tapped
+
+    def compile(self, job):
+        def built(model):
+            return registry.find_backend("onnxruntime").compile(Job(model, job.target, job.folder, {"optimize": False}))
+
+        return Artifact(execute=built(self.real).execute, taps=self.tapped and built(self.tapped).taps)
+
+
+def frames(count):
+    """A hundred or two of each frame's values lie on a step of the first quantizer."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (count, 24, 12, 12))
+    return np.where(rng.random(x.shape) < 0.05, (np.floor(x * 126) + 0.5) / 127, x)
+
+
+def run(model, real, tapped, count=8):
+    return Bench("cpu", Substituting(real, tapped)).compile(model).run(inputs=frames(count))
+
+
+@pytest.mark.parametrize("last", ["", "quantizer", "Relu", "Softmax", "ArgMax"])
+def test_a_healthy_network_passes_whatever_it_ends_in(last):
+    model = eight_bit_network(last)
+    found = run(model, model, None, 40)
+    found.assert_passed()
+    assert found.metrics["undecided_frames"] or last == "ArgMax"
+
+
+def test_a_pass_by_the_spread_says_so():
+    model = eight_bit_network()
+    found = run(model, model, model)
+    assert found.metrics["undecided_frames"] == 8
+    words = "8 within the spread that borderline values cause; each layer is right on its own inputs"
+    assert words in found.checks["outputs"].message
+
+
+@pytest.mark.parametrize("layer", [0, 3, 6])
+def test_weights_that_are_off_fail_by_the_outputs_alone(layer):
+    model = eight_bit_network()
+    run(model, with_weights_off(model, layer, 0.05), None).assert_fails("outputs", match="differ|together")
+
+
+def test_a_fault_that_the_spread_hides_is_found_in_its_layer():
+    model = eight_bit_network()
+    faulty = with_weights_off(model, 2, 0.001)
+    run(model, faulty, None).assert_passed()
+    run(model, faulty, faulty).assert_fails(
+        "outputs", match="but one layer is not. First wrong layer: Conv_10, frame 0"
+    )
+
+
+def test_a_fault_that_only_the_build_with_taps_has_is_named_and_fails_nothing():
+    model = eight_bit_network()
+    found = run(model, model, with_weights_off(model, 2, 0.05))
+    found.assert_passed()
+    assert "not judged, as a build with taps has a fault of its own in Conv_10" in found.checks["outputs"].message
+
+
+@pytest.mark.parametrize(("turned", "fails"), [(1, False), (40, True)])
+def test_a_step_that_the_device_turns_once_in_thousands_of_frames_is_allowed_for(turned, fails):
+    """900 values on a step go into one sum, which is 3.5 deviations short of the next quantizer's step."""
+    scale = np.float32(0.037)
+    x = np.full((1, 900), 0.037 * 20.5) + np.arange(900) % 90 * np.float64(scale)
+    first = ("Quant", scale, 0, 8, {"signed": 1, "narrow": 0, "rounding_mode": "ROUND"})
+    middle = x.sum() / scale
+    second = ("Quant", 2000 * scale, 0, 8, {"signed": 1, "narrow": 0, "rounding_mode": "ROUND"})
+    offset = (2000 * 30.5 - 53 - middle) * scale
+    model = chain((1, 900), first, ("MatMul", np.ones((900, 1))), ("Add", offset), second, ("MatMul", [[1, -2]]))
+    device = np.float32([[1, -2]]) * (30 + turned) * 2000 * scale
+    assert Bench("cpu").compile(model).run(inputs=x, device_outputs=device).checks["outputs"].failed == fails
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+def test_the_built_in_eight_bit_convnet_passes_but_for_a_frame_of_nan(backend):
+    pytest.importorskip(backend)
+    build = Bench("cpu", backend).compile(load("cnv-w8a8"))
+    found = build.run(12)
+    found.assert_passed()
+    (outputs,) = found.outputs.values()
+    outputs[7] = np.nan
+    build.run(inputs=found.inputs, device_outputs=outputs).assert_fails(
+        "outputs", match="^1 of 12 .*frame 7, .*got nan"
+    )
+
+
+@pytest.fixture(scope="module")
+def half():
+    """A float16 network of 20 layers, frames, and what a device that sums in float16 makes of them."""
+    net = Network(np.float16, np.random.default_rng(4))
+    x = net.input("x", (1, 6, net.width), np.float16)
+    for _ in range(10):
+        x = net.normalized(net.residual(x))
+    proto = net.model({x: (1, 6, net.width)}, 22, np.float16)
+    inputs = np.random.default_rng(0).uniform(-1, 1, (30, 6, net.width)).astype(np.float16)
+    return Bench("cpu").compile(OnnxModel("half", lambda: proto)), inputs, rounding_every_step(proto, inputs)[x]
+
+
+def judged(half, change):
+    build, inputs, outputs = half
+    return build.run(inputs=inputs, device_outputs=change(outputs.astype(np.float32)).astype(np.float16))
+
+
+def test_a_deep_half_network_passes_though_it_sums_in_half(half):
+    found = judged(half, lambda y: y)
+    found.assert_passed()
+    assert found.metrics["smallest_error_caught"] <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda y: 0 * y, "30 of 30 frames differ.* would pass a dead device too"),
+        (lambda y: y * 1.05, "frames differ"),
+        (lambda y: y * 1.006, r"together they are wrong .* its values are 0\.[56]\d*% too large on average"),
+        (
+            lambda y: y + np.random.default_rng(0).choice([-0.02, 0.02], y.shape),
+            "times as large as those of rounding",
+        ),
+        (lambda y: y + np.random.default_rng(0).choice([-0.007, 0.007], y.shape[1:]), "repeat from frame to frame"),
+        (
+            lambda y: y + (np.arange(30) == 9)[:, None, None] * 0.02,
+            "^1 of 30 .* The frame's errors are .* times as large",
+        ),
+    ],
+)
+def test_errors_that_are_small_but_are_not_rounding_fail(half, change, words):
+    judged(half, change).assert_fails("outputs", match=words)
