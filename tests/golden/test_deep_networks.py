@@ -164,17 +164,27 @@ def test_a_deep_half_network_passes_though_it_sums_in_half(half):
     [
         (lambda y: 0 * y, "30 of 30 frames differ.* would pass a dead device too"),
         (lambda y: y * 1.05, "frames differ"),
-        (lambda y: y * 1.006, r"together they are wrong .* its values are 0\.[56]\d*% too large on average"),
+        (lambda y: y * 1.006, r"together they are wrong. .* the values are 0\.[56]\d*% too large on average"),
         (
             lambda y: y + np.random.default_rng(0).choice([-0.02, 0.02], y.shape),
             "times as large as those of rounding",
         ),
         (lambda y: y + np.random.default_rng(0).choice([-0.007, 0.007], y.shape[1:]), "repeat from frame to frame"),
-        (
-            lambda y: y + (np.arange(30) == 9)[:, None, None] * 0.02,
-            "^1 of 30 .* The frame's errors are .* times as large",
-        ),
     ],
 )
 def test_errors_that_are_small_but_are_not_rounding_fail(half, change, words):
     judged(half, change).assert_fails("outputs", match=words)
+
+
+def test_one_frame_whose_errors_are_each_in_bounds_and_too_large_together_fails():
+    """An average's radius is that of its terms, though their errors mostly cancel."""
+    writer, rng = Writer(), np.random.default_rng(0)
+    x = writer.input("x", (1, 32, 24, 24), np.float16)
+    sums = writer.node("Conv", x, writer.constant(rng.normal(0, 0.1, (64, 32, 3, 3)), np.float16))
+    model = model_of(writer, writer.node("GlobalAveragePool", sums))
+    build, inputs = Bench("cpu").compile(model), rng.uniform(-1, 1, (4, 32, 24, 24))
+    outputs = model.golden(inputs)
+    build.run(inputs=inputs, device_outputs=outputs + np.float16(1e-4)).assert_passed()
+    outputs[2] += np.float16(0.02)
+    words = "^1 of 4 frames differ. First: frame 2.* The frame's errors are .* times as large as those of rounding"
+    build.run(inputs=inputs, device_outputs=outputs).assert_fails("outputs", match=words)

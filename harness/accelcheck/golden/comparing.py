@@ -77,7 +77,7 @@ class _Comparing:
         if self.sampled and not result.failed:
             rows = np.array(self.sampled)
             if drift := yardstick.drift(rows, rows_of(self.observed, rows)):
-                result.drift = f"no frame is out of bounds, but together they are wrong in {drift}."
+                result.drift = f"each frame is within its bounds, but together they are wrong. {drift}"
             if self.taps and not yardstick.terms.codes and yardstick.may_hide_a_layer and not yardstick.terms.tolerance:
                 self._judge_layers(rows[:_FRAMES_FOR_LAYERS])
         result.rules = yardstick.rules(is_spread=bool(result.counts["spread"]))

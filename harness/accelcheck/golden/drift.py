@@ -64,9 +64,9 @@ def drift(frames: Sequence[Errors]) -> str:
         slopes.append(weight * norm)
     if _excess(gain := np.sum(gains, 0)) > 1:
         share = gain[0] / sum(slopes)
-        return f"its values are {100 * abs(share):.2g}% too {'large' if share > 0 else 'small'} on average"
+        return f"the values are {100 * abs(share):.2g}% too {'large' if share > 0 else 'small'} on average"
     if _excess(size := np.sum(sizes, 0)) > 1:
-        return f"its errors are {size[0] / size[1:].mean():.2g} times as large as those of rounding"
+        return f"the errors are {size[0] / size[1:].mean():.2g} times as large as those of rounding"
     if _excess(offset := np.linalg.norm(offsets, axis=1)) > 1:
-        return f"its errors repeat from frame to frame, {offset[0] / offset[1:].mean():.2g} times as much as rounding's"
+        return f"the errors repeat from frame to frame, {offset[0] / offset[1:].mean():.2g} times as much as rounding's"
     return ""

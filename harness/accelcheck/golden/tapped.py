@@ -58,5 +58,4 @@ def _wrong_layer(whole: Yardstick, known: Arrays, name: str, got: Array) -> Verd
     errors = np.nan_to_num(np.abs(got[frame].astype(np.float64) - expected[name][frame]))
     difference = first_difference(graph.label(name), got[frame], expected[name][frame], errors.max() * (1 - 1e-6))
     assert difference is not None
-    words = f"In {drift}."
-    return Verdict(frame, "wrong", replace(difference, allowed=0, layer=layer_name(nodes), mistake=lambda: words), name)
+    return Verdict(frame, "wrong", replace(difference, allowed=0, layer=layer_name(nodes), mistake=lambda: drift), name)

@@ -256,7 +256,7 @@ class Yardstick:
                 if not each.is_sparse:
                     frames.append(self._errors(each, rows_of(outputs, [index]), unjudged))
             drifts = {name: drift([each[name] for each in frames if name in each]) for name in outputs}
-            found = next((f"{self.graph.label(name)}: {words}" for name, words in drifts.items() if words), "")
+            found = next((f"In {self.graph.label(name)}, {words}." for name, words in drifts.items() if words), "")
             if not found:
                 break
         return found
