@@ -59,7 +59,8 @@ def test_a_single_channel_under_a_dilated_kernel():
 
 @pytest.mark.parametrize(("peak", "is_tiled"), [(15, True), (127, True), (2047, False)])
 @pytest.mark.parametrize(("size", "pads"), [((12, 10), (0, 0, 0, 0)), ((13, 8), (1, 2, 1, 1))])
-def test_tiled_sums_are_exact_for_the_worst_inputs(peak, is_tiled, size, pads):
+def test_tiled_sums_are_exact_for_the_worst_inputs(monkeypatch, peak, is_tiled, size, pads):
+    monkeypatch.setattr(winograd, "_TILES_IN_BLOCK", 10)
     w = RNG.integers(-peak, peak, (64, 72, 3, 3), endpoint=True)
     x = RNG.integers(-peak, peak, (3, 72, *size), endpoint=True)
     x[0, :, :3, :3], x[1] = peak * np.sign(w[0]), peak * np.sign(w[1].sum((1, 2)))[:, None, None]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from accelcheck.golden.convolution import BLOCK_ELEMENTS, blocks, padded_channels_last, windows_of
+from accelcheck.golden.convolution import blocks, padded_channels_last, windows_of
 from accelcheck.golden.windows import Axis
 from accelcheck.ir.values import Array
 
@@ -21,7 +21,7 @@ _OUTPUT = np.array([[1, 0.5, 0.5, 0], [0, 0.5, -0.5, -1]], np.float32)
 _INPUT, _WEIGHTS, _OUTPUT = (np.kron(each, each) for each in (_INPUT, _WEIGHTS, _OUTPUT))
 # Below these, the transforms cost more than they save.
 _LEAST_CHANNELS, _LEAST_TILES = 64, 32
-_TILES_IN_BLOCK = 64
+_TILES_IN_BLOCK = 256
 
 
 def pays(shape: Sequence[int], filters: int, axes: Sequence[Axis]) -> bool:
@@ -63,7 +63,7 @@ def conv(x: Array, matrices: Array, axes: Sequence[Axis], dtype: np.dtype[Any]) 
     tiles = windows_of(padded_channels_last(x.astype(np.float32, copy=False), tiling), tiling)
     frames, rows, columns = tiles.shape[:3]
     sums = np.empty((frames, rows, 2, columns, 2, filters), dtype)
-    for block in blocks(tiles.shape[:3], max(_TILES_IN_BLOCK, BLOCK_ELEMENTS // (16 * max(channels, filters)))):
+    for block in blocks(tiles.shape[:3], _TILES_IN_BLOCK):
         inputs = _INPUT @ tiles[block].transpose(3, 4, 0, 1, 2, 5).reshape(16, -1)
         products = (inputs.reshape(16, -1, channels) @ matrices).reshape(16, -1)
         out = sums[block].transpose(2, 4, 0, 1, 3, 5)
