@@ -65,6 +65,13 @@ def test_one_such_frame_in_a_thousand_is_not_exempt(value):
     assert str(judged(model, inputs, device)).startswith("1 of 1000 frames differ. First: frame 0")
 
 
+@pytest.mark.parametrize(("turned", "fails"), [(0, False), (200, False), (100, True)])
+def test_a_crowd_of_equal_values_falls_as_one(turned, fails):
+    """An image's background on a step would else make the spread as wide as the outputs."""
+    model, inputs = chain((1, 200), QUANT, ("MatMul", np.ones((200, 1)))), np.full((1, 200), ON_A_STEP)
+    assert judged(model, inputs, [[(400 + turned) * SCALE]]).failed == fails
+
+
 def test_taps_excuse_a_frame_that_is_past_the_spread():
     """All of 900 values round up. No sample does that, yet each may."""
     inputs = (np.arange(900).reshape(1, -1) % 100 + F(0.5)) * SCALE

@@ -26,7 +26,7 @@ def ops(case):
 def test_a_fault_in_thirty_nodes_comes_down_to_the_two_that_cause_it():
     result = reduced(planted.thirty_nodes(), planted.Planted(planted.fuses_relu_wrongly))
     assert (len(ops(result.original)), ops(result.case)) == (30, ["MaxPool", "Relu"])
-    assert [array.shape for array in result.case.calls.values()] == [(1, 1, 1, 1, 1)]
+    assert [array.shape for array in result.case.calls.values()] == [(1, 1, 2, 1, 1)]
     assert (result.failure.check, result.finished) == ("outputs", True)
     onnx.checker.check_model(result.case.proto, full_check=True)
 
@@ -88,15 +88,15 @@ PLANTED = ("--target", "cpu", "--backend", "planted", "--frames", "4")
 
 def test_the_command_writes_a_script_that_fails_until_the_fault_is_mended(plugin, cli, tmp_path):
     status, printed = cli("reduce", "net.onnx", *PLANTED)
-    assert (status, "to 2 nodes (MaxPool, Relu) on 1x1x1x1, 1 call" in printed) == (0, True)
+    assert (status, "to 2 nodes (MaxPool, Relu) on 1x2x1x1, 1 call" in printed) == (0, True)
     model, inputs, expected = (
         onnx.load("reduced/model.onnx"),
         *(np.load(f"reduced/{stem}.npz") for stem in ("inputs", "expected")),
     )
     assert [node.op_type for node in model.graph.node] == ["MaxPool", "Relu"]
-    # Only a negative number shows a Relu to be missing.
-    assert [(each.size, each.item() < 0) for each in inputs.values()] == [(1, True)]
-    assert [each.item() for each in expected.values()] == [0]
+    # Only a negative number shows a Relu to be missing, and zeros alone would make the mended case vacuous.
+    assert [sorted(np.sign(each.ravel())) for each in inputs.values()] == [[-1, 1]]
+    assert [sorted(np.sign(each.ravel())) for each in expected.values()] == [[0, 1]]
     script = tmp_path / "reduced/reproduce.py"
     for expected in (1, 0):
         with pytest.raises(SystemExit) as exited:

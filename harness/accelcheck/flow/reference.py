@@ -115,7 +115,9 @@ def _of_model(
     if request.expect is not None:
         given = output_frames(request.given_outputs(inputs), model.outputs, frame_count(inputs), _EXPECTED)
         # Outputs that another float implementation made stand for golden's, with all its allowance for rounding.
-        if model.compare(inputs, golden, given, tolerance).failed:
+        comparison = model.compare(inputs, golden, given, tolerance)
+        # A spread can be wide, and a fixed-point device would be held to golden alone.
+        if comparison.failed or (fixed_point and comparison.counts["spread"]):
             return Reference(inputs, given, tolerance, model)
     has_large = request.inputs is None and isinstance(model, OnnxModel) and not _keeps_ordinary(request, fixed_point)
     large = list(large_places(frame_count(inputs))) if has_large else []

@@ -7,9 +7,11 @@ import numpy as np
 
 from accelcheck.golden import operators
 from accelcheck.golden.bounds import Arithmetic, Bounded
+from accelcheck.golden.cores import one_blas_thread
 from accelcheck.golden.evaluation import chunks, fed
 from accelcheck.golden.quantizers import COMPARISONS, STEP_OPS, Staircase, staircase
 from accelcheck.golden.ranking import RANKING_OPS, settle
+from accelcheck.golden.reach import treats_equals_alike
 from accelcheck.golden.roundings import Format, format_of, working_format
 from accelcheck.golden.search import Candidate, choose
 from accelcheck.golden.witnesses import witnesses
@@ -61,7 +63,7 @@ class BoundedEvaluator:
         return layer_name(self.graph.between({*self.feeds, *self.observed} - {name}, [name])) or name
 
     def run(self, candidates: Sequence[Candidate]) -> None:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_blas_thread():
             for chunk in chunks(self.graph, len(candidates), keeps_all=True):
                 self._run(candidates[chunk])
 
@@ -155,8 +157,10 @@ class BoundedEvaluator:
                 (stairs.step(position - radius / share) == stairs.step(position + radius / share)) * weight
                 for share, weight in ((4, 8.0), (16, 2.0), (64, 0.5), (256, 0.2))
             )
-            rows = (np.array(each, order="C").reshape(len(candidates), -1) for each in (steps, low, high, cost))
-            chosen = np.stack([choose(index, *each) for each in zip(candidates, *rows, strict=True)])
+            arrays = np.broadcast_arrays(steps, low, high, cost, position)
+            by_frame = np.array(arrays, np.float64).reshape(len(arrays), len(candidates), -1).swapaxes(0, 1)
+            is_alike = treats_equals_alike(self.graph, node, self.feeds)
+            chosen = np.stack([choose(index, *each, is_alike) for each in zip(candidates, by_frame, strict=True)])
             chosen = chosen.reshape(steps.shape)
         if is_open and np.any(moved := np.nan_to_num(chosen - steps)):
             outward = moved * position

@@ -71,7 +71,7 @@ class _Comparing:
     def comparison(self) -> Comparison:
         yardstick, result = self.yardstick, self.result
         suspects = unequal_frames(self.observed, yardstick.expected)
-        batch = max(1, _BATCH_ELEMENTS // yardstick.elements)
+        batch = max(2, _BATCH_ELEMENTS // yardstick.elements)
         for start in range(0, len(suspects), batch):
             self._add(self._judged(suspects[start : start + batch]))
         if self.sampled and not result.failed:

@@ -1,5 +1,6 @@
 """Errors that are each within their bounds, and together too large or too alike for rounding."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from accelcheck.ir.values import Array
 # Errors below so many float32 roundings of the outputs' size are left to the bounds on single elements.
 NEGLIGIBLE = 1024 * float(np.finfo(np.float32).eps)
 _FRAME_MARGIN = 3
+_CHANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Errors:
         return bool(np.linalg.norm(self.device) <= NEGLIGIBLE * np.linalg.norm(self.expected))
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether many samples show no error. Errors are then rare events, with no typical size to be held to."""
+        is_null = np.linalg.norm(self.samples, axis=1) <= NEGLIGIBLE / 8 * np.linalg.norm(self.expected)
+        return bool(4 * is_null.sum() > len(is_null))
+
+    @property
     def is_too_large(self) -> bool:
         """Its largest element is left out, which may be one step that no sample took."""
         if not self.tells or self.is_negligible:
@@ -49,7 +57,35 @@ def _excess(figures: Array) -> float:
 
 def drift(frames: Sequence[Errors]) -> str:
     """How the errors of these frames differ from rounding. Empty if they do not."""
-    if not (frames := [each for each in frames if each.tells and not each.is_negligible]):
+    # A frame that was sent again has the same errors again, and is no further evidence.
+    distinct = {each.expected.tobytes(): each for each in frames}.values()
+    frames = [each for each in distinct if len(each.samples) and not each.is_negligible]
+    return _by_size([each for each in frames if not each.is_sparse]) or _by_sign(frames)
+
+
+def _by_sign(frames: Sequence[Errors]) -> str:
+    """However rarely a step turns, it turns up as often as down."""
+    if not frames:
+        return ""
+    count, signs = min(len(each.samples) for each in frames), []
+    for frame in frames:
+        errors = np.vstack([frame.device, frame.samples[:count]])
+        signs.append(np.sign(errors).astype(np.int8) * (np.abs(errors) > NEGLIGIBLE * np.abs(frame.expected).mean()))
+    totals, differing = np.sum(signs, 0), np.count_nonzero([each[0] for each in signs], 0)
+    # A step that is the same in every frame turns one way only, but then it does so in the samples too.
+    leads = np.where(np.abs(totals[0]) > _FRAME_MARGIN * np.abs(totals[1:]).max(0), np.abs(totals[0]), 0)
+    element = int(np.argmax(leads / np.sqrt(np.maximum(differing, 1))))
+    tosses = int(differing[element])
+    heads = (tosses + int(leads[element])) // 2
+    chance = sum(math.comb(tosses, each) for each in range(heads, tosses + 1)) / 2**tosses
+    if 2 * len(differing) * chance > _CHANCE:
+        return ""
+    way = "high" if totals[0, element] > 0 else "low"
+    return f"element {element} is too {way} in {heads} frames, and the other way in {tosses - heads}"
+
+
+def _by_size(frames: Sequence[Errors]) -> str:
+    if not frames:
         return ""
     count = min(len(each.samples) for each in frames)
     sizes, gains, slopes, offsets = [], [], [], np.zeros(())

@@ -7,6 +7,7 @@ import numpy as np
 
 from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden import operators
+from accelcheck.golden.cores import in_parallel
 from accelcheck.golden.memory import reuse_freed_memory
 from accelcheck.ir.frames import frame_count
 from accelcheck.ir.graph import Graph
@@ -69,22 +70,23 @@ def evaluate(
         name: np.empty((count, *tensor.frame_shape), tensor.code_dtype if name in codes else tensor.dtype)
         for name, tensor in tensors.items()
     }
-    with np.errstate(all="ignore"):
-        for chunk in chunks(graph, count):
-            values = {name: fed(graph, name, frames[chunk], name in fed_codes) for name, frames in feeds.items()}
-            for node in nodes:
-                inputs = [values.get(name, graph.constants.get(name)) for name in node.inputs]
-                try:
-                    values.update(zip(node.outputs, operators.apply(node, inputs), strict=True))
-                except (ValueError, IndexError) as error:
-                    raise BadInput(f"{node} cannot take these frames ({error}); give inputs that suit it") from None
-                _check_shapes(graph, node, values)
-                for name in node.inputs:
-                    if last_use.get(name) is node:
-                        values.pop(name, None)
-            for name in tensors:
-                value = values.get(name, graph.constants.get(name))
-                assert value is not None
-                array = value.codes if name in codes and isinstance(value, Quantized) else real(value)
-                results[name][chunk] = array.reshape(results[name][chunk].shape)
+
+    def work(chunk: slice) -> None:
+        values = {name: fed(graph, name, frames[chunk], name in fed_codes) for name, frames in feeds.items()}
+        for node in nodes:
+            inputs = [values.get(name, graph.constants.get(name)) for name in node.inputs]
+            try:
+                values.update(zip(node.outputs, operators.apply(node, inputs), strict=True))
+            except (ValueError, IndexError) as error:
+                raise BadInput(f"{node} cannot take these frames ({error}); give inputs that suit it") from None
+            _check_shapes(graph, node, values)
+            for name in node.inputs:
+                if last_use.get(name) is node:
+                    values.pop(name, None)
+        for name in tensors:
+            value = values[name] if name in values else graph.constants[name]
+            array = value.codes if name in codes and isinstance(value, Quantized) else real(value)
+            results[name][chunk] = array.reshape(results[name][chunk].shape)
+
+    in_parallel(graph, work, list(chunks(graph, count)))
     return results

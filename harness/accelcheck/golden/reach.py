@@ -44,6 +44,16 @@ def _has_rule(graph: Graph, node: Node) -> bool:
     return roundings.has_own_error(node) and _holds_floats(graph, node.outputs)
 
 
+def treats_equals_alike(graph: Graph, step: Node, feeds: Collection[str]) -> bool:
+    """Whether each value that a step takes comes from one exact element, so that equal values round alike."""
+    name = step.inputs[0]
+    while name not in feeds and (node := graph.producers.get(name)) and not is_step(graph, node):
+        if len(varying := graph.varying(node)) != 1 or not _has_rule(graph, node) or _joins(graph, node):
+            return False
+        (name,) = varying
+    return len(graph.varying(step)) == 1
+
+
 def is_shallow(graph: Graph, nodes: Sequence[Node], integer_sums: bool) -> bool:
     """Whether bounds stay tight from each input or step to the next step or output."""
     depths: dict[str, int] = {}

@@ -11,7 +11,7 @@ _KEPT: dict[int, dict[Hashable, Any]] = {}
 def remembered[T](owner: object, key: Hashable, make: Callable[[], T]) -> T:
     """`owner` must never change. What `make` gives must not refer to it, or neither would be freed."""
     if id(owner) not in _KEPT:
-        _KEPT[id(owner)] = {}
+        _KEPT.setdefault(id(owner), {})
         weakref.finalize(owner, _KEPT.pop, id(owner), None)
     kept = _KEPT[id(owner)]
     try:

@@ -45,14 +45,19 @@ class Candidate:
     """False where `open` leaves some right results out."""
 
 
-def choose(index: int, candidate: Candidate, steps: Array, low: Array, high: Array, cost: Array) -> Array:
-    """Apply a candidate's choices at one quantizer, and note those still open. Taken in order, each set arises once."""
+def choose(index: int, candidate: Candidate, rows: Array, is_alike: bool) -> Array:
+    """Apply a candidate's choices at one quantizer, and note those still open. Taken in order, each set arises once.
+
+    If equal values round alike, a crowd of them, such as an image's background, is one choice.
+    """
+    steps, low, high, cost, positions = rows
+    elements = np.flatnonzero(low < high)
+    leaders = _leaders(elements, positions[elements]) if is_alike else elements
     last = (candidate.choices[-1].node, candidate.choices[-1].element) if candidate.choices else (-1, -1)
     if index >= last[0]:
-        elements = np.flatnonzero(low < high)
-        elements = elements[elements > last[1]] if index == last[0] else elements
-        candidate.complete &= len(elements) <= MOST_CHOICES and not np.any(high[elements] - low[elements] > 2)
-        for element in elements[np.argsort(cost[elements], kind="stable")[: MOST_CHOICES + 1]].tolist():
+        left = elements[(leaders == elements) & (elements > (last[1] if index == last[0] else -1))]
+        candidate.complete &= len(left) <= MOST_CHOICES and not np.any(high[left] - low[left] > 2)
+        for element in left[np.argsort(cost[left], kind="stable")[: MOST_CHOICES + 1]].tolist():
             here = steps[element]
             others = {low[element], high[element]} if high[element] - low[element] <= 2 else {here - 1, here + 1}
             candidate.open += [
@@ -61,9 +66,16 @@ def choose(index: int, candidate: Candidate, steps: Array, low: Array, high: Arr
                 if low[element] <= step <= high[element]
             ]
     for choice in candidate.choices:
-        if choice.node == index and low[choice.element] <= choice.step <= high[choice.element]:
-            steps[choice.element] = choice.step
+        if choice.node == index:
+            led = elements[leaders == choice.element]
+            steps[led[(low[led] <= choice.step) & (choice.step <= high[led])]] = choice.step
     return steps
+
+
+def _leaders(elements: Array, positions: Array) -> Array:
+    """For each element, the first of its crowd, or itself."""
+    _, firsts, crowds, sizes = np.unique(positions, return_index=True, return_inverse=True, return_counts=True)
+    return np.where(sizes[crowds] > MOST_CHOICES, elements[firsts[crowds]], elements)
 
 
 def search(first: Candidate, evaluate: Callable[[Sequence[Candidate]], None], limit: int) -> Candidate | bool:

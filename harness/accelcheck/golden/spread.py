@@ -1,6 +1,5 @@
 """Golden's spread: how far its results move when it is evaluated again under sampled roundings."""
 
-import contextlib
 import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from accelcheck.golden import operators
+from accelcheck.golden.cores import in_parallel
 from accelcheck.golden.drift import NEGLIGIBLE
 from accelcheck.golden.evaluation import chunks, fed
 from accelcheck.golden.jitter import Noise, jittered
@@ -73,12 +73,12 @@ class Spread:
 
     def draw(self, rows: Sequence[int], count: int) -> list[Samples]:
         """At least `count` samples of each of these frames."""
-        with np.errstate(all="ignore"):
-            self._start([row for row in rows if row not in self.frames])
-            for sample in range(count):
-                due = [row for row in rows if self.frames[row].count == sample]
-                for chunk in chunks(self.graph, len(due)):
-                    self._add(sample, due[chunk], {})
+        self._start([row for row in rows if row not in self.frames])
+        draws = []
+        for sample in range(count):
+            due = [row for row in rows if self.frames[row].count <= sample]
+            draws += [(sample, due[chunk]) for chunk in chunks(self.graph, len(due))]
+        self._add(draws, {})
         return [self.frames[row] for row in rows]
 
     def provoke(self, row: int) -> None:
@@ -95,38 +95,46 @@ class Spread:
             x, y = node.inputs[0], node.outputs[0]
             never_turned = seen.farthest[y] <= NEGLIGIBLE * np.abs(seen.centre[y].astype(np.float64))
             pushes[node] = (_PUSH * seen.farthest[x] * never_turned).reshape(self.graph.call_shape(x))
-        with np.errstate(all="ignore"):
-            for sample in range(samples.count, samples.count + _PROVOKED):
-                self._add(sample, [row], pushes)
+        self._add([(samples.count + extra, [row]) for extra in range(_PROVOKED)], pushes)
         samples.is_provoked = True
 
     def _start(self, rows: Sequence[int]) -> None:
+        constants = self._exact_constants
+
         def exactly(index: int, node: Node, inputs: list[Value | None]) -> list[Value]:
             return [_in_float64(y) for y in operators.apply(node, inputs)]
 
-        for chunk in chunks(self.graph, len(rows)):
-            values = {name: _in_float64(value) for name, value in self._fed(rows[chunk]).items()}
-            results = self._evaluate(values, self._exact_constants, exactly)
-            for index, row in enumerate(rows[chunk]):
+        def centres(rows: Sequence[int]) -> dict[str, Array]:
+            return self._evaluate({name: _in_float64(x) for name, x in self._fed(rows).items()}, constants, exactly)
+
+        parts = [rows[chunk] for chunk in chunks(self.graph, len(rows))]
+        for part, results in zip(parts, in_parallel(self.graph, centres, parts), strict=True):
+            for index, row in enumerate(part):
                 centre = {name: array[index % len(array), ...] for name, array in results.items()}
                 farthest = {name: np.zeros(array.shape) for name, array in centre.items()}
                 self.frames[row] = Samples(centre, farthest, {name: np.zeros((), bool) for name in self.outputs})
 
-    def _add(self, sample: int, rows: Sequence[int], pushes: Mapping[Node, Array]) -> None:
-        for row in rows:
-            self.frames[row].count += 1
-        values = {name: self._plain(value) for name, value in self._fed(rows).items()}
-        for index, (name, x) in enumerate(values.items()):
-            if name in self.rounded and not isinstance(x, Quantized) and is_float(x.dtype):
-                values[name] = Noise(sample, -1 - index, rows[0]).scaled(x, format_of(self.graph, name).ulp / 2)
-        # A sample that moves an index out of its range tells nothing.
-        with contextlib.suppress(IndexError):
-            results = self._evaluate(values, self._plain_constants, partial(self._jittered, sample, rows[0], pushes))
-            for name, array in results.items():
-                for index, row in enumerate(rows):
-                    self._note(
-                        self.frames[row], name, array[index % len(array), ...], _PROVOKED_WEIGHT if pushes else 1
-                    )
+    def _add(self, draws: Sequence[tuple[int, Sequence[int]]], pushes: Mapping[Node, Array]) -> None:
+        """Each draw is the number of a sample, and a chunk of frames."""
+        constants = self._plain_constants
+
+        def sampled(draw: tuple[int, Sequence[int]]) -> dict[str, Array]:
+            sample, rows = draw
+            values = {name: self._plain(value) for name, value in self._fed(rows).items()}
+            for index, (name, x) in enumerate(values.items()):
+                if name in self.rounded and not isinstance(x, Quantized) and is_float(x.dtype):
+                    values[name] = Noise(sample, -1 - index, rows[0]).scaled(x, format_of(self.graph, name).ulp / 2)
+            try:
+                return self._evaluate(values, constants, partial(self._jittered, sample, rows[0], pushes))
+            except IndexError, ValueError:  # A sample that moves an index out of its range tells nothing.
+                return {}
+
+        weight = _PROVOKED_WEIGHT if pushes else 1
+        for (_, rows), results in zip(draws, in_parallel(self.graph, sampled, draws), strict=True):
+            for index, row in enumerate(rows):
+                self.frames[row].count += 1
+                for name, array in results.items():
+                    self._note(self.frames[row], name, array[index % len(array), ...], weight)
 
     def _jittered(
         self, sample: int, frame: int, pushes: Mapping[Node, Array], index: int, node: Node, inputs: list[Value | None]
@@ -142,6 +150,7 @@ class Spread:
             outputs[0] = np.where(np.abs(y) > kind.largest * (1 + kind.ulp), y * np.inf, y)
         return outputs
 
+    @np.errstate(all="ignore")
     def _note(self, samples: Samples, name: str, value: Array, weight: float) -> None:
         centre, dtype = samples.centre[name], self.graph.tensors[name].dtype
         deviation = weight * (value.astype(np.float64) - centre.astype(np.float64))
@@ -153,7 +162,8 @@ class Spread:
         sizes = np.abs(deviation)
         samples.farthest[name] = np.maximum(samples.farthest[name], sizes)
         if name in self.inner and not samples.is_sparse:
-            samples.is_sparse = 2 * np.count_nonzero(sizes > NEGLIGIBLE * np.abs(centre).mean()) < sizes.size
+            moved = np.count_nonzero(sizes > NEGLIGIBLE * np.abs(centre).mean())
+            samples.is_sparse = bool(2 * moved < sizes.size)
         if name in self.outputs:
             samples.deviations.setdefault(name, []).append(deviation)
 

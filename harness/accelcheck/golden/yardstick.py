@@ -252,9 +252,7 @@ class Yardstick:
                 unjudged = {
                     name: each.lost[name] | (undefined[name][index] if undefined else False) for name in outputs
                 }
-                # Rare events have no typical size to be held to.
-                if not each.is_sparse:
-                    frames.append(self._errors(each, rows_of(outputs, [index]), unjudged))
+                frames.append(self._errors(each, rows_of(outputs, [index]), unjudged))
             drifts = {name: drift([each[name] for each in frames if name in each]) for name in outputs}
             found = next((f"In {self.graph.label(name)}, {words}." for name, words in drifts.items() if words), "")
             if not found:
