@@ -68,6 +68,23 @@ def test_nor_does_a_mask_that_is_computed(layers):
     assert model.compare(frames, {name: right}, {name: right * F(1.001)}).counts["wrong"] == 4
 
 
+@pytest.mark.parametrize("dtype", [F, np.float16])
+def test_a_row_that_is_wholly_masked_may_not_be_nan(dtype):
+    writer = Writer()
+    masked = writer.node("Add", writer.input("x", (1, 8), dtype), writer.constant(np.finfo(dtype).min, dtype))
+    model, x = model_of(writer, writer.node("Softmax", masked)), noise(4, 8)
+    assert not judged(model, x, np.full((4, 8), 0.12501)).failed
+    assert judged(model, x, np.full((4, 8), np.nan)).counts["wrong"] == 4
+
+
+@pytest.mark.parametrize(("op", "low"), [("Sigmoid", -47), ("Softmax", -95)])
+def test_the_logarithm_of_what_may_be_zero_may_be_infinite(op, low):
+    model, x = chain((1, 3), op, "Log"), [[low, 0, 1]]
+    right = model.golden(x)
+    assert "1 element not judged" in str(judged(model, x, right + F([-np.inf, 0, 0])))
+    assert judged(model, x, right + F([0, -np.inf, 0])).failed
+
+
 def layer_norm(width):
     writer = Writer()
     ones, zeros = (writer.constant(np.full(width, value)) for value in (1, 0))

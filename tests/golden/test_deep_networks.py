@@ -136,6 +136,22 @@ def test_the_built_in_eight_bit_convnet_passes_but_for_a_frame_of_nan(backend):
     )
 
 
+def test_a_tap_inside_a_fused_kernel_blames_no_layer():
+    """OpenVINO fuses a normalisation that is written out, and computes its tapped parts a second time."""
+    pytest.importorskip("openvino")
+    net = Network(np.float32, np.random.default_rng(4))
+    x = net.input("x", (1, 6, net.width))
+    for _ in range(3):
+        centred = net.centred(net.node("Mul", net.node("Round", net.node("Mul", x, net.number(100))), net.number(0.01)))
+        variance = net.node("ReduceMean", net.node("Pow", centred, net.number(2)), net.constant([2], np.int64))
+        x = net.node("Div", centred, net.node("Sqrt", net.node("Add", variance, net.number(1e-5))))
+    proto = net.model({x: (1, 6, net.width)}, 18)
+    on_steps = (np.random.default_rng(0).integers(-99, 99, (8, 6, net.width)) + 0.5) / 100
+    found = Bench("cpu", "openvino").compile(OnnxModel("fused", lambda: proto)).run(inputs=on_steps)
+    found.assert_passed()
+    assert "each layer is right on its own inputs" in found.checks["outputs"].message
+
+
 @pytest.fixture(scope="module")
 def half():
     """A float16 network of 20 layers, frames, and what a device that sums in float16 makes of them."""

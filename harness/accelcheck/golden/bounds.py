@@ -162,7 +162,9 @@ def _carried(node: Node, inputs: Sequence[Bounded | None], results: Sequence[Arr
         # The further outputs of a selection are indices.
         reached = apply_real(node, [x.end(sign) if x else None for x in inputs])[: None if node.op == "Split" else 1]
         for radius, y, end in zip(radii, results, reached, strict=False):
-            np.fmax(radius, np.abs(end.astype(np.float64) - y.astype(np.float64)), out=radius)
+            way = np.abs(end.astype(np.float64) - y.astype(np.float64))
+            # An end outside the operator's domain leaves the result without a bound.
+            np.fmax(radius, np.where((end != end) & (y == y), np.inf, way), out=radius)
     return radii
 
 

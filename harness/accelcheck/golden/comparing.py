@@ -66,6 +66,8 @@ class _Comparing:
         self.result = Comparison(frame_count(yardstick.feeds))
         self.sampled: list[int] = []
         """The first frames that passed by the spread."""
+        self.turned: list[int] = []
+        """Those of them in which steps were turned."""
         self.left_after_failure = _SAMPLED_ELEMENTS_AFTER_FAILURE
 
     def comparison(self) -> Comparison:
@@ -78,8 +80,9 @@ class _Comparing:
             rows = np.array(self.sampled)
             if drift := yardstick.drift(rows, rows_of(self.observed, rows)):
                 result.drift = f"each frame is within its bounds, but together they are wrong. {drift}"
-            if self.taps and not yardstick.terms.codes and yardstick.may_hide_a_layer and not yardstick.terms.tolerance:
-                self._judge_layers(rows[:_FRAMES_FOR_LAYERS])
+            wide = rows if yardstick.is_narrow or result.drift else np.array(self.turned)
+            if len(wide) and yardstick.has_layers and not yardstick.terms.codes and not yardstick.terms.tolerance:
+                self._judge_layers(wide[:_FRAMES_FOR_LAYERS])
         result.rules = yardstick.rules(is_spread=bool(result.counts["spread"]))
         return result
 
@@ -97,6 +100,7 @@ class _Comparing:
             result.unjudged += each.unjudged
             if each.is_sampled and not each.difference and len(self.sampled) < most:
                 self.sampled.append(each.frame)
+                self.turned += [each.frame] if each.agreement == "spread" else []
             elif each.is_sampled:
                 del yardstick.spread.frames[each.frame]
 

@@ -109,8 +109,17 @@ def _within_own_error(node: Node, operands: Sequence[Array | None], kind: Format
     # An approximation errs one way more than the other.
     change += noise.shared()[0] / 4
     if kind.is_narrow:
-        return y + change * (error / 2 + (y != 0) * np.float32(kind.tiny / 4))
-    return y + change * error
+        error = error / 2 + (y != 0) * np.float32(kind.tiny / 4)
+    elif noise.sample % 2 and node.op not in ("Add", "Sub"):
+        y, error = (np.where(np.abs(y) < kind.tiny, 0, each) for each in (y, error))
+    return _in_range(y + change * error, y, kind)
+
+
+def _in_range(moved: Array, exact: Array, kind: Format) -> Array:
+    """A mask is often the type's lowest number, and no rounding takes it to infinity."""
+    if max(-moved.min(initial=0), moved.max(initial=0)) <= kind.largest:
+        return moved
+    return np.where(np.abs(exact) <= kind.largest * (1 + kind.ulp / 4), moved.clip(-kind.largest, kind.largest), moved)
 
 
 def _terms(node: Node, operands: Sequence[Array | None]) -> int:
@@ -134,7 +143,9 @@ def _summed(node: Node, operands: Sequence[Array | None], kind: Format, noise: N
     share = rounding * (1 + 0.35 * math.sqrt(_terms(node, operands)))
     for index, x in enumerate(operands if node.op in _JITTERS_ALL else operands[:1]):
         if x is not None and is_float(x.dtype):
-            moved[index] = noise.scaled(x, share * (0.7 if node.op in PRODUCTS else 1))
+            moved[index] = (
+                noise.scaled(x, 0.7 * share) if node.op in PRODUCTS else _in_range(noise.scaled(x, share), x, kind)
+            )
     if (x := moved[0]) is not None and is_float(x.dtype) and x.ndim:
         if node.op in RESAMPLING:
             moved[0] = x + noise.like(x) * weight_error(node, kind, x)

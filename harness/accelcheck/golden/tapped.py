@@ -8,6 +8,8 @@ import numpy as np
 
 from accelcheck.golden.borderline import Arrays
 from accelcheck.golden.evaluation import evaluate
+from accelcheck.golden.quantizers import STEP_OPS
+from accelcheck.golden.roundings import PRODUCTS
 from accelcheck.golden.yardstick import Verdict, Yardstick, rows_of
 from accelcheck.ir.comparison import first_difference, unequal_frames
 from accelcheck.ir.graph import Graph, layer_name
@@ -31,10 +33,23 @@ def by_layers(whole: Yardstick, rows: Array, tapped: Arrays) -> list[Verdict]:
         return [each for each in verdicts if not each.is_open]
     known = rows_of(whole.feeds, rows)
     for name in (name for name in whole.graph.tensors if name in tapped and name not in known):
-        if verdict := _wrong_layer(whole, known, name, tapped[name]):
+        # A fused kernel need not read the taps inside it, so a fault must show from further back too.
+        verdict = _wrong_layer(whole, known, name, tapped[name])
+        if verdict and _wrong_layer(whole, _outside_fusions(whole, known), name, tapped[name]):
             return [replace(verdict, frame=int(rows[verdict.frame]))]
         known[name] = tapped[name]
     return []
+
+
+def _outside_fusions(whole: Yardstick, known: Arrays) -> Arrays:
+    """The inputs, and what products and quantizers gave: no device computes those twice."""
+    graph = whole.graph
+
+    def is_shared(name: str) -> bool:
+        makers = graph.between(known.keys() - {name}, [name])
+        return any(node.op in PRODUCTS or node.op in STEP_OPS for node in makers)
+
+    return {name: array for name, array in known.items() if name in whole.feeds or is_shared(name)}
 
 
 def _wrong_layer(whole: Yardstick, known: Arrays, name: str, got: Array) -> Verdict | None:

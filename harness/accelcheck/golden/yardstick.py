@@ -11,6 +11,7 @@ import numpy as np
 from accelcheck.golden.borderline import Arrays, BoundedEvaluator, Starts, Terms
 from accelcheck.golden.drift import Errors, drift
 from accelcheck.golden.evaluation import fed
+from accelcheck.golden.inner_errors import RECURRENT
 from accelcheck.golden.quantizers import STEP_OPS
 from accelcheck.golden.reach import is_shallow, is_step, tail_starts
 from accelcheck.golden.roundings import PRODUCTS, format_of, working_format
@@ -34,6 +35,7 @@ _MOST_FOR_DRIFT = 16
 # Times the farthest of 32 samples: about nine deviations, which a right element passes once in 500 million.
 _MARGIN = 4
 _MOST_BORROWED = 8
+_LAYERS = PRODUCTS | RECURRENT | {"MatMulInteger", "ConvInteger", "Einsum", "Attention", "DeformConv"}
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,8 @@ class Yardstick:
         return any(working_format(self.graph, node).is_narrow for node in self.nodes)
 
     @property
-    def may_hide_a_layer(self) -> bool:
-        """Whether the spread is wide, and the outputs are more than one layer away."""
-        return (self.has_steps or self.is_narrow) and sum(node.op in PRODUCTS for node in self.nodes) > 1
+    def has_layers(self) -> bool:
+        return sum(node.op in _LAYERS for node in self.nodes) > 1
 
     def rules(self, is_spread: bool) -> Rules:
         tensors = (self.graph.tensors[name] for name in self.expected)
