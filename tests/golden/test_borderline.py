@@ -55,7 +55,7 @@ def tangled(count):
 def test_what_the_search_cannot_settle_is_held_to_the_spread():
     model, inputs, _, device = tangled(1)
     comparison = judged(model, inputs.repeat(6, 0), (device + SCALE / 2).repeat(6, 0))
-    assert str(comparison) == "0 of 6 frames exact, 6 within the spread that borderline values cause"
+    assert str(comparison).startswith("0 of 6 frames exact, 6 within the spread that borderline values cause")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e4, -1e3])

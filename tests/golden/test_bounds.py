@@ -85,6 +85,27 @@ def test_the_logarithm_of_what_may_be_zero_may_be_infinite(op, low):
     assert judged(model, x, right + F([0, -np.inf, 0])).failed
 
 
+@pytest.mark.parametrize(("dtype", "terms"), [(np.float16, 4096), (ml_dtypes.bfloat16, 1024)])
+def test_a_long_narrow_mean_may_be_summed_in_order_and_may_not_be_zero(dtype, terms):
+    writer = Writer()
+    model = model_of(writer, writer.node("ReduceMean", writer.input("x", (1, 8, terms), dtype), axes=[2]))
+    x = noise(6, 8, terms).astype(dtype)
+    x[0] = np.sort(x[0].astype(F))
+    assert not judged(model, x, x.cumsum(2, dtype)[..., -1:] / terms).failed
+    assert judged(model, x[1:], np.zeros((5, 8, 1))).counts["wrong"] == 5
+
+
+def test_values_that_are_ranked_must_come_in_order():
+    writer = Writer()
+    x = writer.node("Mul", writer.input("x", (1, 3), np.float16), writer.constant(0.3, np.float16))
+    values = writer.node("TopK", x, writer.constant([2], np.int64))
+    writer.nodes[-1].output.append("indices")
+    model, x = model_of(writer, values), [[6.5, 6.5, 1]]
+    low, high = np.nextafter(right := model.golden(x)[0, 0], np.float16(0)), right
+    assert not judged(model, x, [[high, low]]).failed
+    assert judged(model, x, [[low, high]]).failed
+
+
 def layer_norm(width):
     writer = Writer()
     ones, zeros = (writer.constant(np.full(width, value)) for value in (1, 0))
@@ -99,6 +120,7 @@ def in_one_pass(x):
 def test_a_normalisation_may_lose_what_cancels_and_only_where_it_does():
     model, x = layer_norm(8), noise(20, 8)
     assert not judged(model, x + 100, in_one_pass(x + 100)).failed
+    assert not judged(model, 3 + x / 4096, in_one_pass(3 + x / 4096)).failed
     assert judged(model, x, in_one_pass(x + 100)).counts["wrong"] > 15
     assert judged(model, x + 100, in_one_pass(x + 100) * 1.2).counts["wrong"] == 20
 

@@ -136,6 +136,43 @@ def test_the_built_in_eight_bit_convnet_passes_but_for_a_frame_of_nan(backend):
     )
 
 
+@pytest.fixture(scope="module")
+def tied():
+    """Eight 3-bit layers, half of whose sums are on a step, and a right device that turns those at random."""
+    rng, scale = np.random.default_rng(0), np.float32(0.23)
+    step = ("Quant", scale, 0, 3, {"signed": 1, "narrow": 0, "rounding_mode": "ROUND"})
+    weights = rng.choice([-0.5, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0.5], (8, 32, 32))
+    model = chain((1, 32), step, *(each for matrix in weights for each in (("MatMul", matrix), step)))
+    codes = rng.integers(-4, 4, (12, 32))
+    inputs = codes * scale
+    for matrix in weights:
+        codes = np.rint(codes @ matrix + rng.uniform(-1e-6, 1e-6, codes.shape)).clip(-4, 3)
+    return Bench("cpu").compile(model), inputs, (codes * scale).astype(np.float32)
+
+
+def test_a_spread_that_is_as_wide_as_the_outputs_is_said_and_is_no_pass_in_most_frames(tied):
+    build, inputs, outputs = tied
+    build.run(inputs=inputs, device_outputs=outputs).assert_fails("outputs", match="^vacuous: 12 of 12 frames are far")
+    found = build.run(inputs=inputs, device_outputs=np.vstack([outputs[:3], build.model.golden(inputs[3:])]))
+    found.assert_passed()
+    assert "in 3 frames rounding allows errors of over half the outputs' size" in found.checks["outputs"].message
+
+
+@pytest.mark.parametrize(("source", "words"), [(None, "Every element has the same value"), (3, "those of frame 3")])
+def test_even_that_lets_no_dead_or_stale_frame_pass(tied, source, words):
+    build, inputs, outputs = tied
+    outputs = outputs.copy()
+    outputs[1] = 0 if source is None else outputs[source]
+    build.run(inputs=inputs, device_outputs=outputs).assert_fails("outputs", match=f"frame 1, .*{words}")
+
+
+def test_a_tap_of_a_constant_is_passed_over():
+    model, x = chain((1, 2), ("Mul", 3.0), "Relu"), {"input": np.ones((1, 2), np.float32)}
+    wrong = {"Relu_1_out": np.zeros((1, 2), np.float32)}
+    comparison = model.compare(x, model.evaluate(x), wrong, taps=lambda frames: {"const_0": np.ones(1), **wrong})
+    assert "got 0, expected 3" in str(comparison)
+
+
 def test_a_tap_inside_a_fused_kernel_blames_no_layer():
     """OpenVINO fuses a normalisation that is written out, and computes its tapped parts a second time."""
     pytest.importorskip("openvino")

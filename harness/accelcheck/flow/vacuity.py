@@ -17,6 +17,7 @@ from accelcheck.ir.vacuity import (
 )
 from accelcheck.support.tables import counted
 
+_TIES = "Use a backend with taps, or inputs with fewer values on a step."
 _VARY = "Give inputs that make them vary."
 
 
@@ -39,6 +40,9 @@ def sharpness(reference: Reference, comparison: Comparison) -> Sharpness:
         return Sharpness(f"{same}, so a dead design would pass too. {_VARY}")
     if dead := passing_dead_device(rules, expected):
         return Sharpness(f"a device that returns {dead} would pass too. {_advice(rules, is_given)}")
+    if 2 * comparison.loose_frames > comparison.frames and not comparison.layers_are_right:
+        far = f"{comparison.loose_frames} of {comparison.frames} frames are far from golden"
+        return Sharpness(f"{far}, and rounding could make them so, but so could a fault. {_TIES}")
     remarks = []
     if not varying and frame_count(expected) > 1:
         remarks.append("all frames have the same answer, so a constant would pass too")

@@ -10,17 +10,16 @@ from accelcheck.golden.bounds import Arithmetic, Bounded
 from accelcheck.golden.cores import one_blas_thread
 from accelcheck.golden.evaluation import chunks, fed
 from accelcheck.golden.quantizers import COMPARISONS, STEP_OPS, Staircase, staircase
-from accelcheck.golden.ranking import RANKING_OPS, settle
+from accelcheck.golden.ranking import RANKING_OPS, out_of_order, settle
 from accelcheck.golden.reach import treats_equals_alike
 from accelcheck.golden.roundings import Format, format_of, working_format
 from accelcheck.golden.search import Candidate, choose
+from accelcheck.golden.verdict import Arrays
 from accelcheck.golden.witnesses import witnesses
 from accelcheck.ir.comparison import Tolerance, beyond, first_difference, same
 from accelcheck.ir.graph import Graph, layer_name
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, is_float, real
-
-Arrays = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -191,6 +190,9 @@ class BoundedEvaluator:
             expected = np.where(same(got, farthest), got, expected)
         if name in self.unjudged:
             expected = np.where(self.unjudged[name][frames].reshape(got.shape), got, expected)
+        if (node := self.graph.producers.get(name)) and node.op == "TopK" and name == node.outputs[0]:
+            misplaced = out_of_order(node, got.reshape(-1, *self.graph.call_shape(name)))
+            allowed = np.where(misplaced.reshape(got.shape), 0, allowed)
         step = tensor.quantized.scale if tensor.quantized and not as_codes else None
         misses = beyond(got, expected, allowed).reshape(len(got), -1).sum(1)
         for row in np.flatnonzero(misses).tolist():

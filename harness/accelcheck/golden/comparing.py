@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from accelcheck.golden.borderline import Arrays, Terms
+from accelcheck.golden.borderline import Terms
+from accelcheck.golden.dead_frames import DeadFrames
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.golden.tapped import by_layers, usable
-from accelcheck.golden.yardstick import Verdict, Yardstick, rows_of
+from accelcheck.golden.verdict import Arrays, Verdict, rows_of
+from accelcheck.golden.yardstick import Yardstick
 from accelcheck.ir.comparison import Comparison, Tolerance, atol_needed, distance, unequal_frames
 from accelcheck.ir.frames import Integers, frame_count
 from accelcheck.ir.graph import Graph
@@ -24,6 +27,8 @@ _SAMPLED_ELEMENTS_AFTER_FAILURE = 1 << 22
 _MOST_FRAMES_FOR_DRIFT = 64
 _DRIFT_ELEMENTS = 1 << 26
 _FRAMES_FOR_LAYERS = 2
+# No float32 rounding is this share of a frame's largest value, and any step of 8 bits is.
+_STEP_SHARE = 0.002
 # Two builds with one fault may still round otherwise, by this share of the fault's size. Under the spread, by more.
 _SAME_FAULT, _SAME_SAMPLED_FAULT = 0.01, 0.5
 
@@ -83,7 +88,7 @@ class _Comparing:
             wide = rows if yardstick.is_narrow or result.drift else np.array(self.turned)
             if len(wide) and yardstick.has_layers and not yardstick.terms.codes and not yardstick.terms.tolerance:
                 self._judge_layers(wide[:_FRAMES_FOR_LAYERS])
-        result.rules = yardstick.rules(is_spread=bool(result.counts["spread"]))
+        result.rules = yardstick.rules
         return result
 
     def _add(self, verdicts: Sequence[Verdict]) -> None:
@@ -95,14 +100,22 @@ class _Comparing:
             if each.is_open:
                 result.stopped_early = True
                 continue
-            result.add(each.frame, each.agreement, each.difference)
+            # Golden's outputs are in the model's own type, where a borderline value may have fallen otherwise.
+            is_turned = each.agreement == "close" and yardstick.has_steps and not each.is_sampled and not each.unjudged
+            is_turned = is_turned and not yardstick.terms.tolerance and self._is_far(each.frame)
+            result.add(each.frame, "borderline" if is_turned else each.agreement, each.difference)
+            result.loose_frames += each.is_loose
             result.moves += each.moves
             result.unjudged += each.unjudged
             if each.is_sampled and not each.difference and len(self.sampled) < most:
                 self.sampled.append(each.frame)
                 self.turned += [each.frame] if each.agreement == "spread" else []
             elif each.is_sampled:
-                del yardstick.spread.frames[each.frame]
+                del yardstick.sampled.spread.frames[each.frame]
+
+    def _is_far(self, frame: int) -> bool:
+        pairs = ((self.observed[name][frame], array[frame]) for name, array in self.yardstick.expected.items())
+        return any(distance(got, right).max() > _STEP_SHARE * np.abs(right.astype(float)).max() for got, right in pairs)
 
     def _tapped(self, rows: Array) -> dict[str, Array]:
         return usable(self.yardstick.graph, self.taps(rows), len(rows)) if self.taps and len(rows) else {}
@@ -127,7 +140,12 @@ class _Comparing:
             verdicts = verdicts[: max(0, self.left_after_failure // self.yardstick.elements)]
             self.left_after_failure -= len(verdicts) * self.yardstick.elements
         rows = _frames(verdicts)
-        return self.yardstick.by_spread(rows, rows_of(self.observed, rows))
+        found = self.yardstick.by_spread(rows, rows_of(self.observed, rows))
+        return [self._dead_frames.judged(each) if each.agreement == "spread" else each for each in found]
+
+    @cached_property
+    def _dead_frames(self) -> DeadFrames:
+        return DeadFrames(self.yardstick.sampled, self.observed, self.yardstick.expected)
 
     def _second_opinion(self, wrong: Sequence[Verdict]) -> list[Verdict]:
         """A build with taps may show the roundings that explain a frame, or the layer that is to blame."""
@@ -183,16 +201,14 @@ class _Comparing:
         verdicts = by_layers(yardstick, rows, tapped)
         wrong = next((each for each in verdicts if each.difference), None)
         if wrong is None or wrong.difference is None:
-            result.layers = "each layer is right on its own inputs"
+            result.layers_are_right = True
             result.moves += sum((each.moves for each in verdicts), Counter())
         elif self._is_nearer(rows, tapped):
             start = result.drift or "the outputs are within the spread of rounding, but one layer is not."
             result.drift = f"{start} {wrong.difference.in_frame(wrong.frame)}"
             result.errors.clear()
         else:
-            result.layers = (
-                f"layers were not judged, as a build with taps has a fault of its own in {wrong.difference.layer}"
-            )
+            result.tapped_fault = wrong.difference.layer
 
     def _is_nearer(self, rows: Array, tapped: Arrays) -> bool:
         """Whether the real build's outputs are at least as near to those of the build with taps as to golden's."""

@@ -39,6 +39,12 @@ class Errors:
         return bool(4 * is_null.sum() > len(is_null))
 
     @property
+    def is_loose(self) -> bool:
+        """Whether the errors that would pass come near the size of the outputs, and the device's are not small."""
+        size, reach = np.linalg.norm(self.expected), np.linalg.norm(self.samples, axis=1).max(initial=0)
+        return bool(2 * _FRAME_MARGIN * reach > size and 20 * np.linalg.norm(self.device) > size)
+
+    @property
     def is_too_large(self) -> bool:
         """Its largest element is left out, which may be one step that no sample took."""
         if not self.tells or self.is_negligible:
@@ -100,7 +106,9 @@ def _by_size(frames: Sequence[Errors]) -> str:
         slopes.append(weight * norm)
     if _excess(gain := np.sum(gains, 0)) > 1:
         share = gain[0] / sum(slopes)
-        return f"the values are {100 * abs(share):.2g}% too {'large' if share > 0 else 'small'} on average"
+        return (
+            f"the values are {float(f'{100 * abs(share):.2g}'):g}% too {'large' if share > 0 else 'small'} on average"
+        )
     if _excess(size := np.sum(sizes, 0)) > 1:
         return f"the errors are {size[0] / size[1:].mean():.2g} times as large as those of rounding"
     if _excess(offset := np.linalg.norm(offsets, axis=1)) > 1:

@@ -13,8 +13,8 @@ from accelcheck.ir.values import Array, along
 RECURRENT = frozenset({"RNN", "GRU", "LSTM"})
 RESAMPLING = frozenset({"Resize", "Upsample", "GridSample", "RoiAlign", "DeformConv"})
 _LOGARITHMS = {"ReduceLogSum", "ReduceLogSumExp", "LogCumSumExp", "SoftmaxCrossEntropyLoss"}
-# Past this share, a variance that was taken with cancellation is no answer.
-_MOST_VARIANCE_ERROR = 0.02
+# Past this share, a window's sum that was taken with cancellation is no answer.
+_MOST_WINDOW_ERROR = 0.02
 _CUBIC_ULPS = 16
 
 
@@ -70,9 +70,9 @@ def variance_error(node: Node, kind: Format, x: Array) -> Array | None:
     mean, variance = x.mean(axes, np.float64, keepdims=True), x.var(axes, np.float64, keepdims=True)
     ulp = min(kind.ulp, FLOAT32.ulp) if node.op in ("LayerNormalization", "GroupNormalization") else kind.ulp
     error = ulp * (1 + math.sqrt(x.size / mean.size) / 2) * mean**2
-    if node.op == "MeanVarianceNormalization":  # It has no epsilon under its root.
-        return np.where(error > variance, np.nan, np.fmin(error / variance, _MOST_VARIANCE_ERROR))
-    return np.fmin(error / (variance + get("epsilon", 1e-5)), _MOST_VARIANCE_ERROR)
+    under_root = variance + (0 if node.op == "MeanVarianceNormalization" else get("epsilon", 1e-5))
+    # `error` has a margin of two.
+    return np.where(error > 2 * under_root, np.nan, np.fmin(error / under_root, 1))
 
 
 def _running_sum_error(node: Node, kind: Format, x: Array) -> Array:
@@ -80,4 +80,4 @@ def _running_sum_error(node: Node, kind: Format, x: Array) -> Array:
     get = node.attributes.get
     squares = np.square(x, dtype=np.float64) * get("alpha", 1e-4) / node.attributes["size"]
     error = 2 * kind.ulp * get("beta", 0.75) * np.cumsum(squares, 1) / (get("bias", 1.0) + squares)
-    return np.fmin(np.abs(error), _MOST_VARIANCE_ERROR)
+    return np.fmin(np.abs(error), _MOST_WINDOW_ERROR)

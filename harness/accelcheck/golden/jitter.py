@@ -86,6 +86,8 @@ def jittered(node: Node, inputs: Sequence[Value | None], kind: Format, noise: No
     if may_be_exact and isinstance((outputs := operators.apply(node, inputs))[0], Quantized):
         return outputs
     operands = [None if x is None else real(x) for x in inputs]
+    if node.op in ("MatMulInteger", "ConvInteger"):
+        return operators.apply(node, inputs)
     if roundings.only_selects(node) or node.op in _NO_ARITHMETIC:
         return list(operators.apply_real(node, operands))
     if node.op in _EXACT_ON_WHOLE_NUMBERS and _are_whole(operands, kind):
@@ -143,9 +145,8 @@ def _summed(node: Node, operands: Sequence[Array | None], kind: Format, noise: N
     share = rounding * (1 + 0.35 * math.sqrt(_terms(node, operands)))
     for index, x in enumerate(operands if node.op in _JITTERS_ALL else operands[:1]):
         if x is not None and is_float(x.dtype):
-            moved[index] = (
-                noise.scaled(x, 0.7 * share) if node.op in PRODUCTS else _in_range(noise.scaled(x, share), x, kind)
-            )
+            changed = noise.scaled(x, 0.7 * share if node.op in PRODUCTS else share)
+            moved[index] = changed if node.op in PRODUCTS else _in_range(changed, x, kind)
     if (x := moved[0]) is not None and is_float(x.dtype) and x.ndim:
         if node.op in RESAMPLING:
             moved[0] = x + noise.like(x) * weight_error(node, kind, x)

@@ -36,3 +36,14 @@ def settle(node: Node, x: Array, radius: Array, ties_are_exact: bool, golden: Ar
         valid &= np.take_along_axis(left, pick, -1) & (beats | ~left).all(-1, keepdims=True)
         left &= index != pick
     return np.moveaxis(np.where(valid, claimed, own), -1, axis).reshape(golden.shape).astype(golden.dtype)
+
+
+def out_of_order(node: Node, calls: Array) -> Array:
+    """Marks those of TopK's values that are on the wrong side of a neighbour. No rounding excuses that."""
+    get, marks = node.attributes.get, np.zeros(calls.shape, bool)
+    axis = get("axis", -1) % (calls.ndim - 1) + 1
+    if get("sorted", 1):
+        rises = np.diff(np.moveaxis(calls, axis, -1).astype(np.float64)) * (1 if get("largest", 1) else -1) > 0
+        np.moveaxis(marks, axis, -1)[..., 1:] |= rises
+        np.moveaxis(marks, axis, -1)[..., :-1] |= rises
+    return marks

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from accelcheck.golden.kernels.reductions import reduced_axes
 from accelcheck.golden.operators import apply_real, softmax_axes
 from accelcheck.golden.quantizers import STEP_OPS
 from accelcheck.ir.graph import Graph
@@ -142,7 +143,24 @@ def _batch_norm(node: Node, kind: Format, y: Array, x: Array, *parameters: Array
 
 
 def _reduction(node: Node, kind: Format, y: Array, x: Array, *rest: Array | None) -> Array:
-    return kind.ulp * kind.sum_ulps(reduced_terms(node, x, y)) * apply_real(node, [np.abs(x), *rest])[0]
+    size = apply_real(node, [np.abs(x), *rest])[0]
+    # A narrow type has no room for the worst order: the bound on a long sum of mixed signs would exceed the sum.
+    if kind.is_narrow and node.op != "AveragePool" and x.size:
+        size = np.minimum(size, _largest_partial(node, y, x, *rest))
+    return kind.ulp * kind.sum_ulps(reduced_terms(node, x, y)) * size
+
+
+def _largest_partial(node: Node, y: Array, x: Array, given: Array | None = None) -> Array:
+    """About the most that a running sum reaches, in the terms' own order or in a random one."""
+    if node.op == "CumSum":
+        assert given is not None
+        return np.abs(y).max(given.item(), keepdims=True)
+    is_pool = node.op == "GlobalAveragePool"
+    axes = tuple(range(2, x.ndim)) if is_pool else reduced_axes(node, x.ndim, given)
+    terms = np.moveaxis(x, sorted(axis % x.ndim for axis in axes), range(x.ndim - len(axes), x.ndim))
+    terms = terms.reshape(y.size, -1).astype(np.float64)
+    largest = np.maximum(np.abs(terms.cumsum(1)).max(1), 2 * np.linalg.norm(terms, axis=1)).reshape(y.shape)
+    return (largest if node.op == "ReduceSum" else largest / terms.shape[1]).astype(y.dtype)
 
 
 def _softmax(node: Node, kind: Format, y: Array, x: Array) -> Array:

@@ -43,6 +43,8 @@ class Samples:
     is_sparse: bool = False
     """Whether some sample left most elements as they were. A turned step is then a rare event, which all may miss."""
     is_provoked: bool = False
+    knows_undefined: bool = False
+    """Whether `lost` holds the elements that ONNX leaves undefined too."""
 
 
 class Spread:

@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from accelcheck.golden.borderline import Arrays
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.golden.quantizers import STEP_OPS
 from accelcheck.golden.roundings import PRODUCTS
-from accelcheck.golden.yardstick import Verdict, Yardstick, rows_of
+from accelcheck.golden.verdict import Arrays, Verdict, rows_of
+from accelcheck.golden.yardstick import Yardstick
 from accelcheck.ir.comparison import first_difference, unequal_frames
 from accelcheck.ir.graph import Graph, layer_name
 from accelcheck.ir.values import Array
 
 
 def usable(graph: Graph, tapped: Mapping[str, Array], count: int) -> dict[str, Array]:
-    """A tap of the wrong size cannot be compared element by element."""
+    """A tap of the wrong size cannot be compared element by element, and one of a constant tells nothing."""
+    tapped = {name: array for name, array in tapped.items() if name in graph.tensors}
     shapes = {name: (count, *graph.tensors[name].frame_shape) for name in tapped}
     return {
         name: array.reshape(shapes[name])
@@ -56,7 +57,7 @@ def _wrong_layer(whole: Yardstick, known: Arrays, name: str, got: Array) -> Verd
     graph = whole.graph
     nodes = graph.between(known, [name])
     feeds = {each: known[each] for node in nodes for each in node.inputs if each in known}
-    if not feeds:
+    if not feeds or not got.size:
         return None
     expected = evaluate(graph, feeds, [name])
     layer = Yardstick(replace(whole.terms, rounded=feeds.keys() - whole.feeds.keys()), feeds, expected)

@@ -114,8 +114,12 @@ class Comparison:
     """What is wrong with frames that each pass alone."""
     stopped_early: bool = False
     """Once it had failed, not all frames were judged."""
-    layers: str = ""
-    """What came of judging each layer on its own inputs, unless that failed the run."""
+    layers_are_right: bool = False
+    """Whether each layer was judged on its own inputs too, and passed."""
+    tapped_fault: str = ""
+    """The layer that is wrong in a build with taps, where the real build is not like that one."""
+    loose_frames: int = 0
+    """How many were far from golden, and passed within a spread that is over half their own size."""
     unjudged: int = 0
     """How many elements have no one right value."""
     moves: Counter[str] = field(default_factory=Counter)
@@ -144,8 +148,12 @@ class Comparison:
             return f"{self.drift}{self._suggestion()}"
         others = [f", {self.counts[kind]} {words}" for kind, words in _PASSING.items() if self.counts[kind]]
         text = f"{self.frames - self.counts.total()} of {self.frames} frames exact{''.join(others)}"
-        if self.layers:
-            text += f"; {self.layers}"
+        if self.loose_frames:
+            text += f"; in {counted(self.loose_frames, 'frame')} rounding allows errors of over half the outputs' size"
+        if self.layers_are_right:
+            text += "; each layer is right on its own inputs"
+        if self.tapped_fault:
+            text += f"; layers were not judged, as a build with taps has a fault of its own in {self.tapped_fault}"
         if self.unjudged:
             text += f"; {counted(self.unjudged, 'element')} not judged, having no defined value"
         return text + self._one_way()

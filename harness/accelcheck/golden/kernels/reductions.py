@@ -55,12 +55,15 @@ _REDUCTIONS: dict[str, Callable[[Array, Axes], Array]] = {
 }
 
 
+def reduced_axes(node: Node, rank: int, given: Array | None = None) -> Axes:
+    axes = tuple(node.attributes.get("axes", ()) if given is None else given.ravel().tolist())
+    return axes if axes or setting(node, "noop_with_empty_axes") else tuple(range(rank))
+
+
 def _reduce(node: Node, x: Array, given: Array | None = None) -> Array:
     if node.op.startswith("ReduceLog"):
         refuse_integers(node, x, "the logarithm of integers")
-    axes = tuple(node.attributes.get("axes", ()) if given is None else given.ravel().tolist())
-    if not axes and not setting(node, "noop_with_empty_axes"):
-        axes = tuple(range(x.ndim))
+    axes = reduced_axes(node, x.ndim, given)
     y = np.asarray(_REDUCTIONS[node.op](x, axes)).astype(x.dtype, copy=False)
     return y if setting(node, "keepdims") else y.squeeze(axes)
 
