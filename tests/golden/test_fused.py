@@ -1,5 +1,6 @@
 """The operators that onnxruntime's quantizer writes mean what they mean there, and reach backends as written."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -8,6 +9,7 @@ from accelcheck.models import dialects, standard_model
 from quantized_models import assert_agrees_with_onnxruntime, frames_for, model, node, noise
 
 f32, u8 = np.float32, np.uint8
+GATHER, LSTM = "GatherBlockQuantized", "DynamicQuantizeLSTM"
 MAP, ROWS = (1, 3, 5, 4), (1, 3, 8)
 CONSTANTS = {
     "s": f32(0.021),
@@ -81,7 +83,87 @@ def test_agrees_with_onnxruntime(name):
 
 
 def test_every_operator_that_is_taken_has_a_case():
-    assert {op for op, *_ in (CASES | ON_FLOATS).values()} == set(dialects._MICROSOFT_ATTRIBUTES)
+    assert {op for op, *_ in (CASES | ON_FLOATS).values()} | {GATHER, LSTM} == set(dialects._MICROSOFT_ATTRIBUTES)
+
+
+def gather(dtype, shape, scales, zeros=None, **attributes):
+    constants = {"table": noise(shape, u8), "scales": np.abs(noise(scales))}
+    if zeros:
+        constants["zeros"] = noise(zeros, u8, 1)
+    if dtype != u8:
+        constants |= {name: (x % 16).astype(dtype) for name, x in constants.items() if name != "scales"}
+    inputs = f"table x scales {'zeros' if zeros else ''}"
+    fused = node(GATHER, inputs, domain="com.microsoft", **{"block_size": 16} | attributes)
+    return model([fused], (1, 3), 21, np.int64, **constants)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shapes", "attributes"),
+    [
+        (ml_dtypes.uint4, [(6, 40), (6, 3), (6, 3)], {}),
+        (ml_dtypes.uint4, [(6, 256), (6, 2)], {"block_size": None}),
+        (ml_dtypes.int4, [(6, 32), (6, 2)], {"quantize_axis": -1}),
+        (ml_dtypes.int4, [(32, 6), (2, 6), (2, 6)], {"quantize_axis": 0, "gather_axis": 1}),
+        (u8, [(6, 24), (6, 3), (6, 2)], {}),
+        (u8, [(6, 16), (6, 2)], {}),
+        (u8, [(6, 32), (6, 2)], {"bits": 8}),
+        (u8, [(6, 32), (6, 2), (6, 2)], {"bits": 8}),
+        (u8, [(6, 12), (6, 3), (6, 1)], {"bits": 2}),
+    ],
+)
+def test_a_table_in_blocks_agrees_with_onnxruntime(dtype, shapes, attributes):
+    assert_agrees_with_onnxruntime(gather(dtype, *shapes, **attributes), {"x": np.arange(-6, 6).reshape(4, 3)})
+
+
+def test_a_table_of_small_floats_is_refused():
+    with pytest.raises(accelcheck.Unsupported, match="a table of float8_e4m3fn"):
+        gather(ml_dtypes.float8_e4m3fn, (6, 32), (6, 2))
+
+
+def lstm(optional="- - - - -", dtype=u8, by_column=False, batch=1, **attributes):
+    count = 2 if attributes.get("direction") == "bidirectional" else 1
+    scales = (count, 24) if by_column else (count,)
+    # Seven bits, whose sums saturate on no processor.
+    constants = {"w": noise((count, 3, 24), dtype) // 2, "r": noise((count, 6, 24), dtype, 1) // 2}
+    constants |= {"ws": np.abs(noise(scales)) / 90, "rs": np.abs(noise(scales, seed=1)) / 90}
+    constants |= {"z": np.full(scales, 60 if dtype == u8 else 0, dtype), "b": noise((count, 48)) / 2}
+    constants |= {"h": noise((count, 1, 6)), "c": noise((count, 1, 6), seed=1)}
+    constants |= {"lengths": np.int32([2]), "p": noise((count, 18))}
+    inputs = f"x w r {optional} ws z rs z"
+    fused = node(LSTM, inputs, "y last cell", domain="com.microsoft", hidden_size=6, **attributes)
+    return model([fused], (5, batch, 3), 13, **{name: constants[name] for name in constants if name in inputs.split()})
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {},
+        {"dtype": np.int8, "by_column": True, "optional": "b - - - -"},
+        {"direction": "reverse", "optional": "b - h - -", "input_forget": 0},
+        {"direction": "bidirectional", "optional": "b - h c -", "activations": ["Sigmoid", "Tanh", "Tanh"] * 2},
+    ],
+)
+def test_a_dynamic_lstm_agrees_with_onnxruntime_and_can_fail(form):
+    assert_agrees_with_onnxruntime(made := lstm(**form))
+    frames = frames_for(made)
+    expected = made.evaluate(frames)
+    assert made.compare(frames, expected, {**expected, "y": expected["y"] * f32(1.02)}).failed
+
+
+@pytest.mark.parametrize(
+    ("form", "said"),
+    [
+        ({"batch": 2}, "a batch above 1"),
+        ({"optional": "- lengths - - -"}, "sequence_lens"),
+        ({"optional": "- - - - p"}, "the input P"),
+        ({"input_forget": 1}, "input_forget"),
+        ({"activations": ["Relu"] * 3}, "a choice of activations"),
+        ({"clip": 1.0}, "the attribute 'clip'"),
+    ],
+)
+def test_other_forms_of_a_dynamic_lstm_are_refused(form, said):
+    with pytest.raises(accelcheck.Unsupported, match=said):
+        lstm(**form)
 
 
 def test_a_code_that_is_off_by_one_fails():

@@ -50,6 +50,8 @@ _MICROSOFT_ATTRIBUTES = {
     "MatMulIntegerToFloat": (),
     "DynamicQuantizeMatMul": (),
     "MatMulNBits": ("K", "N", "bits", "block_size", "accuracy_level", "weight_prepacked"),
+    "GatherBlockQuantized": ("bits", "block_size", "gather_axis", "quantize_axis"),
+    "DynamicQuantizeLSTM": ("hidden_size", "direction", "activations", "input_forget"),
 }
 _REQUIRED = {
     "Im2Col": ("kernel_size",),
@@ -59,6 +61,7 @@ _REQUIRED = {
     "QLinearSoftmax": ("opset",),
     "QLinearAveragePool": ("kernel_shape",),
     "MatMulNBits": ("K", "N", "block_size"),
+    "DynamicQuantizeLSTM": ("hidden_size",),
 }
 QONNX_OPS = {op: op for op in _QONNX_ATTRIBUTES} | {"IntQuant": "Quant"}
 

@@ -14,6 +14,7 @@ from accelcheck.errors import Unsupported
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, along
 from accelcheck.models.parts import Parts
+from accelcheck.models.quantized_lstm import dynamic_lstm
 
 
 def _named(names: Sequence[str]) -> list[str]:
@@ -198,6 +199,29 @@ def _matmul_n_bits(p: Parts) -> Iterator[Node]:
     yield from p.chain(x, [("MatMul", w), *(("Add", each) for each in _named([bias]))])
 
 
+def _gather_blocks(p: Parts) -> Iterator[Node]:
+    """Looks up a table of few bits, with a scale for each block. Bytes hold several codes along the last axis."""
+    (table, indices, scales, zeros), get = p.inputs(4, optional=(3,)), p.node.attributes.get
+    codes, scale, bits = p.fixed(table), p.fixed(scales), get("bits", 4)
+    if codes.dtype.name not in ("int4", "uint4", "uint8"):
+        raise Unsupported(f"{p.node}: a table of {codes.dtype} is not supported")
+    is_packed = codes.dtype == np.uint8
+    if bits not in ((2, 4, 8) if is_packed else (4,)):
+        raise Unsupported(f"{p.node}: a width of {bits} bits is not supported for a table of {codes.dtype}")
+    zero = np.full(scale.shape, 1 << bits - 1 if is_packed else 0)
+    if zeros:
+        zero = _unpacked(p.fixed(zeros), bits)[..., : scale.shape[-1]] if is_packed else p.fixed(zeros)
+    operands = [
+        p.constant("codes", _unpacked(codes, bits) if is_packed else codes, codes.dtype),
+        scales,
+        p.constant("zeros", zero, codes.dtype),
+    ]
+    values = yield from _dequantized(
+        p, operands, "table", axis=get("quantize_axis", 1), block_size=get("block_size", 128)
+    )
+    yield p.part("Gather", [values, indices], axis=get("gather_axis", 0))
+
+
 FUSED: dict[str, Callable[[Parts], Iterator[Node]]] = {
     "DynamicQuantizeLinear": _dynamic_quantize,
     "QLinearConv": _conv,
@@ -215,5 +239,7 @@ FUSED: dict[str, Callable[[Parts], Iterator[Node]]] = {
     "MatMulIntegerToFloat": _integer_matmul_to_float,
     "DynamicQuantizeMatMul": _dynamic_matmul,
     "MatMulNBits": _matmul_n_bits,
+    "GatherBlockQuantized": _gather_blocks,
+    "DynamicQuantizeLSTM": dynamic_lstm,
 }
 """The parts may need splitting in turn."""
