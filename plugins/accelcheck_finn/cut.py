@@ -60,8 +60,13 @@ def _refuse_what_has_no_rtl(graph: Graph, nodes: list[Node]) -> None:
     for node in nodes:
         tensors = [graph.tensors[name] for name in (*node.inputs, *node.outputs) if name in graph.tensors]
         forks = sum(each in nodes for each in graph.consumers(node.inputs[0])) > 1
+        if node.op == "Resize" and (mode := node.attributes.get("mode", "nearest")) != "nearest":
+            raise Unsupported(f"{node} has the mode {mode}, and FINN has no layer that interpolates")
         if layer := _HLS_ONLY.get(node.op, "DuplicateStreams" if forks else ""):
-            raise Unsupported(f"{node} needs FINN's layer {layer}, which exists only as HLS and so needs Vitis")
+            raise Unsupported(
+                f"{node} needs FINN's layer {layer}, which exists only as HLS and so needs Vitis. "
+                "accelcheck builds only FINN's RTL layers"
+            )
         if any(tensor.dtype != np.float32 for tensor in tensors):
             raise Unsupported(f"{node} does not work on float32 tensors, as FINN's QONNX front end needs")
         if node.proto.op_type.startswith("QLinear") or node.proto.domain == "com.microsoft":

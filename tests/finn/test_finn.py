@@ -84,6 +84,21 @@ def test_what_has_no_rtl_is_unsupported_and_named(finn, model, named):
 
 
 @pytest.mark.parametrize(
+    ("mode", "said"),
+    [
+        ("nearest", "UpsampleNearestNeighbour, which exists only as HLS.*builds only FINN's RTL layers"),
+        ("linear", "has the mode linear, and FINN has no layer that interpolates"),
+    ],
+)
+def test_a_resize_is_refused_for_its_true_cause(finn, mode, said):
+    net = Network("upsample", Bits(4, 4), (2, 3, 3), calibration_frames=2)
+    larger = net.add("Resize", net.quantize(net.input, 4, 1), net.constant([]), net.constant([1, 1, 2, 2]), mode=mode)
+    proto = net.finish(net.quantize(larger, 4, 1))
+    with pytest.raises(Unsupported, match=said):
+        finn().compile(OnnxModel("upsample", lambda: proto))
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"config": {"MVAU_0": {"PE": 2}}}, "unknown node 'MVAU_0'. Did you mean 'MVAU_rtl_0'"),
