@@ -71,7 +71,7 @@ def test_the_result_says_which_sizes_were_used(verify, flags, said, dims):
         (RELU, "--dim width=3 --inputs x.npy", "'width' has the size 6 in 'x', of shape (4, 6), but 3 in --dim"),
         (RELU, "--dim width=3 --dim width=4", "two sizes"),
         (RELU, "--dim width", "NAME=SIZE"),
-        (RELU, "--dim width=0", "above 0"),
+        (RELU, "--dim width=0", "no input has any element"),
         (RELU, "--dim width=2.5", "whole number"),
         (RELU, "--dim width=99999999999", "more than"),
         (RELU.replace("batch, width", "1, 4"), "--dim width=3", "has no symbolic axis"),

@@ -29,12 +29,12 @@ def chunks(graph: Graph, count: int, keeps_all: bool = False) -> Iterator[slice]
 def fed(graph: Graph, name: str, frames: Array, as_codes: bool) -> Value:
     """Frames of one tensor, as the graph's nodes take them."""
     tensor = graph.tensors[name]
-    frames = frames.reshape((-1, *tensor.frame_shape) if graph.rowwise else tensor.shape)
+    frames = frames.reshape((len(frames), *tensor.frame_shape) if graph.rowwise else tensor.shape)
     if tensor.quantized is None:
         return frames.astype(tensor.dtype, copy=False)
     codes = frames if as_codes else np.rint(frames / tensor.quantized.scale)
     # A faulty device can give codes outside the tensor's range; they must not be rounded into it.
-    peak = max(tensor.quantized.peak, int(np.abs(codes).max()))
+    peak = max(tensor.quantized.peak, int(np.abs(codes).max(initial=0)))
     return Quantized(codes.astype(code_type(peak)), tensor.quantized.scale, -peak, peak, tensor.quantized.zero_point)
 
 

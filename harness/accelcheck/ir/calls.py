@@ -15,7 +15,7 @@ def as_calls(graph: Graph, frames: Frames) -> dict[str, Array]:
         shape = graph.tensors[name].shape
         if graph.rowwise and len(array) % shape[0]:
             array = np.resize(array, (len(array) + -len(array) % shape[0], *array.shape[1:]))
-        calls[name] = array.reshape(-1, *shape)
+        calls[name] = array.reshape(len(array) // shape[0] if graph.rowwise else len(array), *shape)
     return calls
 
 

@@ -129,7 +129,7 @@ def by_name(given: Any, names: Sequence[str], what: str) -> tuple[dict[str, NDAr
         # ml_dtypes' numbers are of the kind V, and so are records.
         if array.dtype.kind not in "fiubV" or (issubclass(array.dtype.type, np.void) and not _is_raw(array.dtype)):
             raise BadInput(f"{what}: {name!r} holds {array.dtype}, not real numbers")
-        if array.ndim == 0 or array.size == 0:
+        if array.ndim == 0 or len(array) == 0:
             raise BadInput(f"{what}: {name!r} has shape {array.shape}, which holds no frame")
     if len({len(array) for array in arrays.values()}) > 1:
         raise BadInput(f"{what}: the arrays differ in their number of frames")

@@ -1,7 +1,7 @@
 """A model's graph in the one form that the golden model and compilers read."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -39,6 +39,17 @@ class Tensor:
         return np.min_scalar_type(-self.quantized.peak - 1) if self.quantized else self.dtype
 
 
+InnerName = tuple[tuple[str, ...], str, str]
+"""The outputs of an If, Loop or Scan in the file, the attribute that holds a graph, and a name in that graph."""
+
+
+@dataclass(frozen=True)
+class InnerTensor:
+    shape: tuple[int | None, ...] | None
+    """None stands for what differs from turn to turn."""
+    dtype: np.dtype[Any]
+
+
 @dataclass(frozen=True)
 class Graph:
     """Nodes in order, with constants folded and shapes known.
@@ -60,10 +71,12 @@ class Graph:
     """Whether every node treats the rows of the first axis apart, so that frames can be stacked along it."""
     why_not_rowwise: str = ""
     """A clause for a message."""
+    inner_tensors: Mapping[InnerName, InnerTensor] = field(default_factory=dict)
+    """Those that the graphs of the file's control flow declare, as they turned out."""
 
     def __post_init__(self) -> None:
         # Backends read the same graph as golden.
-        for name in ("tensors", "constants", "producers"):
+        for name in ("tensors", "constants", "producers", "inner_tensors"):
             object.__setattr__(self, name, MappingProxyType(getattr(self, name)))
 
     @cached_property

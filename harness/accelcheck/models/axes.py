@@ -26,8 +26,8 @@ def parse_dims(given: Iterable[str]) -> dict[str, int]:
     dims: dict[str, int] = {}
     for text in (part for each in given for part in each.split(",") if part.strip()):
         name, _, size = (word.strip() for word in text.rpartition("="))
-        if not name or not size.isdecimal() or len(size) > 18 or not int(size):
-            raise BadInput(f"--dim takes NAME=SIZE, with a whole number above 0, not {text.strip()!r:.60}")
+        if not name or not size.isdecimal() or len(size) > 18:
+            raise BadInput(f"--dim takes NAME=SIZE, with a whole number, not {text.strip()!r:.60}")
         if dims.setdefault(name, int(size)) != int(size):
             raise BadInput(f"--dim gives {name!r} two sizes, {dims[name]} and {int(size)}")
     return dims
@@ -37,14 +37,19 @@ def spelled(dims: Dims) -> str:
     return ", ".join(f"{name}={size}" for name, size in dims.items())
 
 
-def _declared(info: onnx.ValueInfoProto) -> tuple[int | str, ...]:
+def _zeros(info: onnx.ValueInfoProto) -> list[int]:
+    dims = info.type.tensor_type.shape.dim
+    return [axis for axis, dim in enumerate(dims) if dim.HasField("dim_value") and dim.dim_value == 0]
+
+
+def _declared(info: onnx.ValueInfoProto, zero_is_size: bool) -> tuple[int | str, ...]:
     if not info.type.HasField("tensor_type"):
         raise BadInput(f"input {info.name!r} is not a tensor")
     if not info.type.tensor_type.HasField("shape"):
         raise BadInput(f"input {info.name!r} has no shape")
     axes: list[int | str] = []
     for axis, dim in enumerate(info.type.tensor_type.shape.dim):
-        if dim.dim_value > 0:
+        if dim.dim_value > 0 or (zero_is_size and axis in _zeros(info)):
             axes.append(dim.dim_value)
         else:
             axes.append(f"{info.name}:{axis}" if dim.dim_param in _NO_NAME else str(dim.dim_param))
@@ -58,7 +63,9 @@ class Axes:
 
     @classmethod
     def of(cls, inputs: Sequence[onnx.ValueInfoProto]) -> Axes:
-        return cls({info.name: _declared(info) for info in inputs})
+        # Some exporters write 0 for an open axis. That must be meant where it would leave all inputs empty.
+        zero_is_size = not all(map(_zeros, inputs))
+        return cls({info.name: _declared(info, zero_is_size) for info in inputs})
 
     @cached_property
     def names(self) -> list[str]:
@@ -76,8 +83,8 @@ class Axes:
     def checked(self, dims: Dims) -> dict[str, int]:
         """With each name spelt as in the file."""
         for name, size in dims.items():
-            if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
-                raise BadInput(f"the size of the axis {name!r} must be a whole number above 0, not {size!r:.40}")
+            if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 0:
+                raise BadInput(f"the size of the axis {name!r} must be a whole number, 0 or more, not {size!r:.40}")
         return {choose("symbolic axis", name, self.names): int(size) for name, size in dims.items()}
 
     def shapes(self, sizes: Dims) -> dict[str, Shape]:
@@ -95,7 +102,7 @@ class Axes:
         sizes = {name: known.get(name, 1 if name in self.batches else default) for name in self.names}
         for name in self.names:
             if name not in known and (terms := self._terms(name)):
-                sizes[name] = sum(sizes.get(term) or int(term) for term in terms)
+                sizes[name] = sum(sizes[term] if term in sizes else int(term) for term in terms)
         return sizes
 
     def candidates(self, known: Dims) -> Iterator[dict[str, int]]:
@@ -115,10 +122,7 @@ class Axes:
                     both = f"{size} in {name!r}, of shape {array.shape}, but {sizes[axis]} in {sources[axis]}"
                     raise BadInput(f"{what}: the axis {axis!r} has the size {both}")
                 sources.setdefault(axis, repr(name))
-        # A batch of 1 is the default.
-        return {
-            name: size for name, size in sizes.items() if name not in given and (size > 1 or name not in self.batches)
-        }
+        return {name: size for name, size in self.fixed(sizes).items() if name not in given}
 
     def _matched(self, name: str, shape: Shape, given: Dims, what: str) -> list[tuple[str, int]]:
         """A frame is the whole input, or one row of it."""
@@ -135,9 +139,13 @@ class Axes:
             raise BadInput(f"{what}: shape {shape} does not fit {name!r}, which needs ({needed})")
         return []
 
+    def fixed(self, sizes: Dims) -> dict[str, int]:
+        """Without a batch of 1, which is the default and stays open, as a frame is one row of any batch."""
+        return {name: size for name, size in sizes.items() if size != 1 or name not in self.batches}
+
     def fix(self, graph: onnx.GraphProto, sizes: Dims) -> None:
-        """Write the sizes into a graph. A batch of 1 stays open, as a frame is one row of any batch."""
-        fixed = {name: size for name, size in sizes.items() if size > 1 or name not in self.batches}
+        """Write the sizes into a graph."""
+        fixed = self.fixed(sizes)
         for info in (*graph.input, *graph.value_info, *graph.output):
             for axis, dim in enumerate(info.type.tensor_type.shape.dim):
                 name = self.declared[info.name][axis] if info.name in self.declared else dim.dim_param

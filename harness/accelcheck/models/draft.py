@@ -75,6 +75,11 @@ class Draft:
             node = self._with_integer_weights(node)
         varies = node.op not in ("Shape", "Size") and any(name in self.varying for name in node.inputs)
         outputs = self._evaluated(node)
+        if varies and any(map(self._is_empty_constant, node.inputs)):
+            varies = not self._is_always_empty(node, outputs)
+            if node.op == "Concat":
+                node = replace(node, inputs=tuple(name for name in node.inputs if not self._is_empty_constant(name)))
+                outputs = self._evaluated(node)
         _refuse_too_many(node, max((math.prod(value.shape) for value in outputs), default=0))
         if node.op in (*STEP_OPS, "DequantizeLinear") and any(name in self.varying for name in node.inputs[1:]):
             # The sample's scale is not that of any other frame.
@@ -90,6 +95,14 @@ class Draft:
                 self.dtypes[name] = dtype
         if varies:
             self.nodes.append(node)
+
+    def _is_empty_constant(self, name: str) -> bool:
+        return bool(name) and name not in self.varying and 0 in self.values[name].shape
+
+    def _is_always_empty(self, node: Node, outputs: Sequence[Value]) -> bool:
+        """Whether an empty constant is why the outputs are empty. With other causes, another frame's may not be."""
+        has_other_cause = any(0 in self.values[name].shape for name in node.inputs if name in self.varying)
+        return node.op not in ("Pad", "Resize") and not has_other_cause and all(0 in each.shape for each in outputs)
 
     def _evaluated(self, node: Node) -> list[Value]:
         errors = []

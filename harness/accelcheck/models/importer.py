@@ -1,6 +1,7 @@
 """Turns an ONNX model, as exporters write it, into a Graph."""
 
 import math
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from accelcheck.models.axes import Axes, Dims, Shape
 from accelcheck.models.draft import MAX_ELEMENTS, Draft
 from accelcheck.models.reader import Reader, Scope
 from accelcheck.models.subgraphs import in_order
+from accelcheck.models.validity import check_declared_type
 
 __all__ = ["graph_inputs", "import_graph", "in_order", "inlined"]
 
@@ -28,13 +30,25 @@ def import_graph(model: onnx.ModelProto, input_types: Mapping[str, DataType], si
         raise BadInput("the graph has no input or no output")
     axes = Axes.of(inputs)
     shapes = axes.shapes(next(axes.candidates(sizes or {})))
+    if all(0 in shape for shape in shapes.values()):
+        raise BadInput("no input has any element")
     opsets = {each.domain.replace("ai.onnx", ""): each.version for each in model.opset_import}
     reader = Reader(Draft(), opsets.get("", 13), control_flow.RULES)
     for info in inputs:
         _add_input(reader.draft, info, shapes[info.name], input_types.get(info.name))
+    # An input with no elements, as a decoder's cache is at its first step, is a constant to the nodes that read it.
+    empty = {
+        name: reader.draft.add_constant(f"{name}/empty", np.zeros(shape, reader.draft.dtype(name)))
+        for name, shape in shapes.items()
+        if 0 in shape
+    }
     with np.errstate(all="ignore"):
-        reader.read(model.graph, Scope())
-        return _finished(reader.draft, tuple(shapes), outputs)
+        reader.read(model.graph, Scope(ChainMap(empty)))
+        for info in model.graph.output:
+            if info.name not in reader.draft.values:
+                raise BadInput(f"nothing computes the output {info.name!r}")
+            check_declared_type(info, reader.draft.dtype(info.name), "the output")
+        return _finished(reader, tuple(shapes), outputs)
 
 
 def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -59,10 +73,8 @@ def _add_input(draft: Draft, info: onnx.ValueInfoProto, shape: Shape, kind: Data
     draft.add_varying(info.name, sample, dtype)
 
 
-def _finished(draft: Draft, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
-    for name in outputs:
-        if name not in draft.values:
-            raise BadInput(f"nothing computes the output {name!r}")
+def _finished(reader: Reader, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
+    draft = reader.draft
     stacked = stacking(draft.nodes, draft.values, draft.varying, outputs)
     rowwise = not stacked.obstacle
     constants = {name: value for name, value in draft.values.items() if name not in draft.varying}
@@ -75,6 +87,7 @@ def _finished(draft: Draft, inputs: Sequence[str], outputs: Sequence[str]) -> Gr
         producers=draft.producers | {name: node for node in stacked.nodes for name in node.outputs},
         rowwise=rowwise,
         why_not_rowwise=stacked.obstacle,
+        inner_tensors=reader.inner_tensors,
     )
 
 

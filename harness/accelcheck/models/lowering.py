@@ -11,6 +11,7 @@ from accelcheck.golden.quantizers import code_ends, float_quant_format, threshol
 from accelcheck.ir.values import Array, along, real
 from accelcheck.models.dialects import MICROSOFT_DOMAIN, QONNX_OPS, STANDARD_DOMAINS, domain_of, with_domains
 from accelcheck.models.importer import graph_inputs, inlined
+from accelcheck.models.inner_shapes import fix_inner_shapes
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.models.splitting import CHANNELS_LAST
 from accelcheck.models.subgraphs import all_nodes, in_order, reads, subgraphs
@@ -34,6 +35,7 @@ def standard_model(model: OnnxModel) -> onnx.ModelProto:
         infos.extend(value_info(name, tensors[name].shape, tensors[name].dtype) for name in names)
     del graph.value_info[:], graph.quantization_annotation[:], graph.node[:]
     graph.node.extend(nodes)
+    fix_inner_shapes(graph, model.graph.inner_tensors, model.dims)
     graph.name = graph.name or "model"
     opsets = [each for each in proto.opset_import if each.domain in STANDARD_DOMAINS]
     version = opsets[0].version if opsets else 13

@@ -25,6 +25,8 @@ from accelcheck.models.annotations import annotated_types
 from accelcheck.models.axes import Axes, Dims, spelled
 from accelcheck.models.base import Model
 from accelcheck.models.importer import graph_inputs, import_graph, inlined
+from accelcheck.models.inner_shapes import fix_inner_names
+from accelcheck.models.validity import InvalidModel
 from accelcheck.stimulus.coverage import Coverage
 from accelcheck.stimulus.inputs import mixed_frames
 from accelcheck.stimulus.ranges import Ranges
@@ -107,6 +109,7 @@ class OnnxModel(Model):
         private._private_proto = copy.deepcopy(self.proto)
         if self.symbolic_axes:
             self._axes.fix(private._private_proto.graph, self.dims)
+            fix_inner_names(private._private_proto.graph, self.graph.inner_tensors, self._axes.fixed(self.dims))
         return private
 
     def with_input_type(self, dtype: DataType) -> OnnxModel:
@@ -205,12 +208,13 @@ def _at_first_size_that_works(
         try:
             prepared = _Prepared(import_graph(proto, types, dims), types, dims)
         except BadInput as error:
-            if isinstance(error, Unsupported) or not dims:
+            if isinstance(error, Unsupported | InvalidModel) or not dims:
                 raise
             problems.append(f"with {spelled(dims)}, {error}")
             continue
         # A window that is larger than its picture leaves nothing, and raises nothing.
-        if all(math.prod(tensor.shape) for tensor in prepared.graph.tensors.values()):
+        graph = prepared.graph
+        if all(math.prod(tensor.shape) for name, tensor in graph.tensors.items() if name not in graph.inputs):
             return prepared
         with_empty_tensor = with_empty_tensor or prepared
     if with_empty_tensor:

@@ -10,11 +10,14 @@ import onnx
 
 from accelcheck.errors import BadInput, Unsupported
 from accelcheck.golden.indices import indices_of
+from accelcheck.ir.graph import InnerName, InnerTensor
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, real
 from accelcheck.models.dialects import recognised
 from accelcheck.models.draft import Draft
+from accelcheck.models.inner_shapes import declared_in, in_common, inner_name
 from accelcheck.models.subgraphs import in_order, reads
+from accelcheck.models.validity import check_declared_type, check_operand_types, check_single_makers
 
 # The nodes that stand for control flow need operators and types that the model's own opset may lack.
 _OWN_OPSET = 21
@@ -39,9 +42,11 @@ class Reader:
         self.nested_nodes = 0
         self.nested_elements = 0
         """How much all the subgraphs have made so far."""
+        self.inner_tensors: dict[InnerName, InnerTensor] = {}
         self._weights: dict[bytes, Array] = {}
 
     def read(self, graph: onnx.GraphProto, scope: Scope) -> None:
+        check_single_makers(graph)
         for tensor in graph.initializer:
             if tensor.name not in scope.names.maps[0]:
                 self.draft.add_constant(_named(tensor.name, scope), self._array(tensor, scope))
@@ -53,6 +58,7 @@ class Reader:
                 site = Site(self, node, scope)
                 site.give(self._control_flow[node.op](site))
             else:
+                check_operand_types(node, self.draft.dtype)
                 self.draft.add(self._guarded(node, scope))
             if scope.tensor_prefix:
                 self.nested_nodes += 1
@@ -168,7 +174,20 @@ class Site:
         for name in outputs:
             if name not in self.draft.values:
                 raise BadInput(f"{self.node}: nothing computes the output {name!r} of its graph")
+        self._note_declared(graph, inner)
         return outputs
+
+    def _note_declared(self, graph: onnx.GraphProto, inner: Scope) -> None:
+        attribute = next(name for name, value in self.node.attributes.items() if value is graph)
+        seen = self.reader.inner_tensors
+        for info in (*graph.input, *graph.output):
+            dtype = self.draft.dtype(inner.names.get(info.name, info.name))
+            check_declared_type(info, dtype, f"{self.node}: its graph's")
+        for info in declared_in(graph):
+            if (name := inner.names.get(info.name, info.name)) in self.draft.values:
+                key = inner_name(self.node.proto, attribute, info.name)
+                tensor = InnerTensor(self.shape(name), self.draft.dtype(name))
+                seen[key] = in_common(seen.get(key, tensor), tensor)
 
     def give(self, results: Sequence[str]) -> None:
         """Make the node's own outputs."""

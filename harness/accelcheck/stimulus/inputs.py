@@ -175,6 +175,12 @@ def mixed_frames(
     graph: Graph, ports: Sequence[Port], count: int, rng: np.random.Generator, large: bool = True
 ) -> Frames:
     """Random and directed frames in turn, which fit the model. `large` allows extreme ones at `large_places`."""
+    filled = _mixed_frames(graph, [port for port in ports if 0 not in port.frame_shape], count, rng, large)
+    empty = {port.name: np.empty((count, *port.frame_shape), port.dtype) for port in ports if port.name not in filled}
+    return {port.name: {**filled, **empty}[port.name] for port in ports}
+
+
+def _mixed_frames(graph: Graph, ports: Sequence[Port], count: int, rng: np.random.Generator, large: bool) -> Frames:
     domains = input_domains(graph)
     inputs = {port.name: _Input(graph, port, domains.get(port.name), rng) for port in ports}
     ranges = Ranges(graph, [each.port for each in inputs.values()], {name: each.span for name, each in inputs.items()})

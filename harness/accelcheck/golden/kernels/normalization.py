@@ -22,13 +22,13 @@ def _axes_from(first: int, rank: int) -> tuple[int, ...]:
 
 
 def softmax(x: Array, axes: tuple[int, ...]) -> Array:
-    powers = np.exp(x - x.max(axes, keepdims=True))
+    powers = np.exp(x - x.max(axes, keepdims=True, initial=-np.inf))
     return powers / powers.sum(axes, keepdims=True)
 
 
 def _log_softmax(node: Node, x: Array) -> Array:
     axes = softmax_axes(node, x.ndim)
-    shifted = x - x.max(axes, keepdims=True)
+    shifted = x - x.max(axes, keepdims=True, initial=-np.inf)
     # Summed without the largest term's 1, which would swallow the small ones.
     rest = np.where(shifted == 0, 0, np.exp(shifted)).sum(axes, keepdims=True)
     return shifted - np.log1p(rest + ((shifted == 0).sum(axes, keepdims=True) - 1).astype(x.dtype))
