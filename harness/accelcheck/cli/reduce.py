@@ -96,7 +96,8 @@ def _reduce(options: argparse.Namespace) -> int:
     options.config = options.config and options.config.absolute()
     repeated = {name.replace("_", "-"): getattr(options, name) for name in _REPEATED}
     verify = [f"--{name}={value}" for name, value in repeated.items() if value is not None]
-    write_report(reduced, folder, backend, given, verify + [f"--option={each}" for each in options.option])
+    verify += [f"--option={each}" for each in options.option]
+    write_report(reduced, folder, backend, given, verify, request.tolerance)
     ending = "" if reduced.finished else " The time ran out, so it may shrink further."
     lines = [
         f"{reduced.failure.check}: {reduced.failure.message}",

@@ -40,8 +40,9 @@ class Case:
 
     @property
     def frames(self) -> Frames:
-        tensors = self.model.graph.tensors
-        return {name: array.reshape(-1, *tensors[name].frame_shape) for name, array in self.calls.items()}
+        graph = self.model.graph
+        count = self.count * (graph.tensors[graph.inputs[0]].shape[0] if graph.rowwise else 1)
+        return {name: array.reshape(count, *graph.tensors[name].frame_shape) for name, array in self.calls.items()}
 
     @property
     def count(self) -> int:

@@ -5,16 +5,17 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import jinja2
-import numpy as np
 
 from accelcheck.ir.calls import as_calls
-from accelcheck.ir.frames import write_arrays
+from accelcheck.ir.comparison import Tolerance, shape_mismatch
+from accelcheck.ir.frames import Frames, write_arrays
 from accelcheck.models.lowering import standard_model
 from accelcheck.plugin.backend import Backend
+from accelcheck.reduction import allowance
 from accelcheck.reduction.search import Reduced
 from accelcheck.support.writing import TrackedFolder
 
-FILES = ("model.onnx", "inputs.npz", "expected.npz", "standard.onnx", "calls.npz", "reproduce.py")
+FILES = ("model.onnx", "inputs.npz", "expected.npz", "standard.onnx", "calls.npz", "allowed.npz", "reproduce.py")
 
 
 @runtime_checkable
@@ -24,7 +25,12 @@ class HasDriver(Protocol):
 
 
 def write_report(
-    reduced: Reduced, folder: TrackedFolder, backend: Backend, options: Mapping[str, Any], verify: list[str]
+    reduced: Reduced,
+    folder: TrackedFolder,
+    backend: Backend,
+    options: Mapping[str, Any],
+    verify: list[str],
+    tolerance: Tolerance | None = None,
 ) -> None:
     """`verify` holds the arguments of `accelcheck verify` that say how to build."""
     case, graph = reduced.case, reduced.case.model.graph
@@ -33,17 +39,15 @@ def write_report(
     write_arrays(folder.claim("inputs.npz"), case.frames)
     write_arrays(folder.claim("expected.npz"), expected)
     values: dict[str, Any] = {"verify": verify}
-    # A script with only numpy cannot read bfloat16 or float8.
-    is_plain = all(graph.tensors[name].dtype.type.__module__ == "numpy" for name in (*graph.inputs, *graph.outputs))
-    if isinstance(backend, HasDriver) and is_plain and reduced.failure.check in ("compile", "outputs"):
+    if isinstance(backend, HasDriver) and (allowed := _allowed(reduced, expected, tolerance)):
         folder.claim("standard.onnx").write_bytes(standard_model(case.model).SerializeToString())
         write_arrays(folder.claim("calls.npz"), {**case.calls, **as_calls(graph, expected)})
+        write_arrays(folder.claim("allowed.npz"), as_calls(graph, allowed))
         values = {
             "driver": backend.standalone_driver(),
             "options": {name: value for name, value in options.items() if name != "time_limit"},
             "inputs": list(graph.inputs),
             "outputs": list(graph.outputs),
-            "atol": _tolerance(reduced, expected),
         }
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), trim_blocks=True
@@ -55,10 +59,16 @@ def write_report(
     folder.remove_stale(keep=[])
 
 
-def _tolerance(reduced: Reduced, expected: Mapping[str, Any]) -> float:
-    """Well below the error that was seen, and so far above rounding as that leaves it."""
-    got = reduced.failure.outputs
-    if got is None or reduced.failure.frame is None:
-        return 1e-4 * max(float(np.abs(array).max(initial=0)) for array in expected.values())
-    errors = [np.abs(got[name].astype(np.float64) - array) for name, array in expected.items()]
-    return float(f"{max(float(each[np.isfinite(each)].max(initial=0)) for each in errors) / 4:.2g}") or 1e-6
+def _allowed(reduced: Reduced, expected: Frames, tolerance: Tolerance | None) -> Frames | None:
+    """How far each element may be off. None if a script with only numpy and the compiler cannot show the failure."""
+    case, failure, graph = reduced.case, reduced.failure, reduced.case.model.graph
+    # numpy cannot read bfloat16 or float8.
+    is_plain = all(graph.tensors[name].dtype.type.__module__ == "numpy" for name in (*graph.inputs, *graph.outputs))
+    if not is_plain or failure.check not in ("compile", "outputs"):
+        return None
+    if failure.is_drift or failure.kind == ("outputs", "vacuous"):
+        return None
+    rounding = allowance.for_rounding(graph, case.frames, expected, tolerance)
+    if failure.outputs is None or shape_mismatch(failure.outputs, expected):
+        return rounding
+    return allowance.that_shows(failure.outputs, expected, rounding)

@@ -5,7 +5,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,8 @@ import onnx
 
 from accelcheck.errors import BadInput, CompilerFailure
 from accelcheck.flow.build import Build
-from accelcheck.ir.frames import Frames, frame_count
+from accelcheck.golden.undefined import undefined_elements
+from accelcheck.ir.frames import Frames, frame_count, storable
 from accelcheck.models.lowering import standard_model
 from accelcheck.models.onnx_model import OnnxModel
 from accelcheck.reduction.case import Case
@@ -28,6 +29,8 @@ class Failure:
     outputs: Frames | None = None
     frame: int | None = None
     """The first that was wrong."""
+    is_drift: bool = False
+    """Whether each frame passed alone, and they failed together or by one layer."""
 
     @property
     def kind(self) -> tuple[str, str]:
@@ -39,7 +42,12 @@ class Failure:
             )
         if self.message.startswith("vacuous"):
             return self.check, "vacuous"
-        return self.check, "shape" if self.check == "outputs" and self.frame is None else ""
+        has_wrong_values = self.frame is not None or self.is_drift
+        return self.check, "shape" if self.check == "outputs" and not has_wrong_values else ""
+
+    def repeats(self, earlier: Failure) -> bool:
+        """A drift may turn into a wrong frame, which is plainer to see, but not the other way."""
+        return self.kind == earlier.kind and (earlier.is_drift or not self.is_drift)
 
 
 @dataclass(frozen=True)
@@ -85,25 +93,34 @@ def _failures(compile: Callable[[OnnxModel], Build], options: Any, model: OnnxMo
     checks: dict[str, Check] = {
         check.name: check for check in (*run.checks.values(), *build.checks.values()) if check.failed
     }
-    wrong = run.comparison and run.comparison.first_failure
+    failures = {name: Failure(name, check.message, run.outputs) for name, check in checks.items()}
+    if "outputs" in failures and (comparison := run.comparison):
+        frame = comparison.first_failure[0] if comparison.first_failure else None
+        failures["outputs"] = replace(failures["outputs"], frame=frame, is_drift=bool(comparison.drift))
     order = sorted(checks, key=lambda name: name not in ("liveness", "protocol", "outputs"))
-    return [
-        Failure(name, checks[name].message, run.outputs, wrong[0] if wrong and name == "outputs" else None)
-        for name in order
-    ]
+    return [failures[name] for name in order]
 
 
-def _is_sound(case: Case) -> bool:
-    """Valid by onnx's own checker, with finite results that are not all zero.
+def _flaws(case: Case) -> set[str]:
+    """A sound case is valid by onnx's own checker, and has finite results, of which some are defined and not zero.
 
     A bug report on any other model would be thrown out, or would still fail as vacuous once the bug was mended.
     """
     try:
         onnx.checker.check_model(standard_model(case.model), full_check=True)
     except BadInput, onnx.checker.ValidationError, onnx.shape_inference.InferenceError:
-        return False
-    outputs = case.model.evaluate(case.frames).values()
-    return all(np.isfinite(array).all() and array.size for array in outputs) and any(array.any() for array in outputs)
+        is_valid = False
+    else:
+        is_valid = True
+    outputs = {name: storable(array) for name, array in case.model.evaluate(case.frames).items()}
+    undefined = undefined_elements(case.model.graph, case.frames, [name for name in outputs if outputs[name].size])
+    virtues = {
+        "invalid": is_valid,
+        "not finite": all(np.isfinite(array).all() for array in outputs.values()),
+        "empty": all(array.size for array in outputs.values()),
+        "dead": any(np.where(undefined.get(name, False), 0, array).any() for name, array in outputs.items()),
+    }
+    return {flaw for flaw, is_sound in virtues.items() if not is_sound}
 
 
 @dataclass
@@ -117,7 +134,7 @@ class _Search:
 
     def run(self) -> None:
         self._tried: set[bytes] = set()
-        self._must_be_sound = _is_sound(self.case)
+        self._first_flaws = _flaws(self.case)
         size = None
         while size != self.case.size:
             size = self.case.size
@@ -136,11 +153,11 @@ class _Search:
             case.declare_outputs()
             parts = [case.proto.SerializeToString(), *(array.tobytes() for array in case.calls.values())]
             key = hashlib.sha256(b"".join(parts)).digest()
-            if key in self._tried or (self._must_be_sound and not _is_sound(case)):
+            if key in self._tried or _flaws(case) - self._first_flaws:
                 return False
             self._tried.add(key)
             self.attempts += 1
-            same = [each for each in self.attempt(case.model, case.frames) if each.kind == self.failure.kind]
+            same = [each for each in self.attempt(case.model, case.frames) if each.repeats(self.failure)]
         except BadInput:
             return False
         if same:
