@@ -328,5 +328,6 @@ def test_narrow_floats_are_rounded_once(op, narrow):
 @pytest.mark.parametrize("op", ["LayerNormalization", "InstanceNormalization", "MeanVarianceNormalization"])
 def test_a_large_mean_does_not_swamp_the_variance(op):
     case, opset = next(float_runs(op))
-    x = case.operands[0].astype(np.float64)
+    case = replace(case, operands=tuple(each.astype(np.float64) for each in case.operands))
+    x = case.operands[0]
     assert_same(by_golden(with_first(case, x + 1e8), opset), by_golden(with_first(case, x), opset), op)

@@ -19,6 +19,12 @@ def parsed(text, opset=21):
     return OnnxModel("parsed", lambda: proto)
 
 
+def with_open_output_type(text):
+    model = parsed(text)
+    model.proto.graph.output[0].ClearField("type")
+    return model
+
+
 def widening(kind):
     return parsed(f"g ({kind}[1, 3] x) => (float[1, 3] y) {{ y = Cast<to = 1>(x) }}")
 
@@ -128,7 +134,7 @@ def test_narrow_floats_are_written_so_that_numpy_reads_them(tmp_path):
     ],
 )
 def test_a_tensor_has_the_type_that_onnx_gives_it(constants, nodes, dtype):
-    model = parsed(f"g (float[1, 3] x) => (float[1, 3] y) <{constants}> {{ {nodes} }}")
+    model = with_open_output_type(f"g (float[1, 3] x) => (float[1, 3] y) <{constants}> {{ {nodes} }}")
     assert model.golden(np.ones((2, 3))).dtype.name == dtype
 
 
@@ -155,7 +161,7 @@ def test_a_tensor_has_the_type_that_onnx_gives_it(constants, nodes, dtype):
     ],
 )
 def test_a_model_that_zeros_do_not_suit_is_taken(kind, constants, nodes, x, y):
-    model = parsed(f"g ({kind}[1, 2] x) => (float[1, 2] y) <{constants}> {{ {nodes} }}")
+    model = with_open_output_type(f"g ({kind}[1, 2] x) => (float[1, 2] y) <{constants}> {{ {nodes} }}")
     assert model.golden([x]).tolist() == [y]
     assert model.graph.tensors["y"].quantized is None
 

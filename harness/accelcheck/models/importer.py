@@ -18,7 +18,6 @@ from accelcheck.models.axes import Axes, Dims, Shape
 from accelcheck.models.draft import MAX_ELEMENTS, Draft
 from accelcheck.models.reader import Reader, Scope
 from accelcheck.models.subgraphs import in_order
-from accelcheck.models.validity import check_declared_type
 
 __all__ = ["graph_inputs", "import_graph", "in_order", "inlined"]
 
@@ -44,10 +43,6 @@ def import_graph(model: onnx.ModelProto, input_types: Mapping[str, DataType], si
     }
     with np.errstate(all="ignore"):
         reader.read(model.graph, Scope(ChainMap(empty)))
-        for info in model.graph.output:
-            if info.name not in reader.draft.values:
-                raise BadInput(f"nothing computes the output {info.name!r}")
-            check_declared_type(info, reader.draft.dtype(info.name), "the output")
         return _finished(reader, tuple(shapes), outputs)
 
 
@@ -75,6 +70,9 @@ def _add_input(draft: Draft, info: onnx.ValueInfoProto, shape: Shape, kind: Data
 
 def _finished(reader: Reader, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
     draft = reader.draft
+    for name in outputs:
+        if name not in draft.values:
+            raise BadInput(f"nothing computes the output {name!r}")
     stacked = stacking(draft.nodes, draft.values, draft.varying, outputs)
     rowwise = not stacked.obstacle
     constants = {name: value for name, value in draft.values.items() if name not in draft.varying}

@@ -26,7 +26,7 @@ from accelcheck.models.axes import Axes, Dims, spelled
 from accelcheck.models.base import Model
 from accelcheck.models.importer import graph_inputs, import_graph, inlined
 from accelcheck.models.inner_shapes import fix_inner_names
-from accelcheck.models.validity import InvalidModel
+from accelcheck.models.validity import InvalidModel, check_declared_type
 from accelcheck.stimulus.coverage import Coverage
 from accelcheck.stimulus.inputs import mixed_frames
 from accelcheck.stimulus.ranges import Ranges
@@ -197,7 +197,11 @@ def _prepared(model: OnnxModel) -> _Prepared:
     proto, axes = _written(model._as_written), model._axes
     with _naming(model):
         types = _input_types(proto, model.input_type)
-        return _at_first_size_that_works(inlined(proto), types, axes, {**model._dims_of_inputs, **model._given_dims})
+        known = {**model._dims_of_inputs, **model._given_dims}
+        prepared = _at_first_size_that_works(inlined(proto), types, axes, known)
+        for info in proto.graph.output:
+            check_declared_type(info, prepared.graph.tensors[info.name].dtype, "the output")
+        return prepared
 
 
 def _at_first_size_that_works(
