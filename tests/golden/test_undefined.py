@@ -43,7 +43,6 @@ def undefined(kind, body, *rows, opset=21):
         ("float", "y = ArgMax<axis=1>(a)", [[1, NAN, 3]], [1]),
         ("float", "y = ReduceMin(a, last)", [[1, NAN, 3]], [1]),
         ("float", "v, y = TopK(a, k)", [[1, NAN, 3]], [1, 1]),
-        ("float", "y, i = TopK<sorted=0>(a, k)", [[1, 2, 3]], [1, 1]),
         ("float", "u = Unsqueeze(a, last) \n y = MaxPool<kernel_shape=[2]>(u)", [[1, NAN, 3, 4]], [1, 1, 0]),
         ("float", "l = Log(a) \n y = Sign(l)", [[-1, 2]], [1, 0]),
         ("int64", "y = ScatterElements<axis=1>(a, b, c)", [[0, 0, 0], [0, -3, 1, 1], [5, 6, 7, 7]], [1, 0, 0]),
@@ -93,6 +92,33 @@ def test_later_opsets_define_long_shifts():
 def test_only_what_depends_on_a_gap_is_undefined(after, expected):
     body = "axis = Constant<value_int=1>() \n q = Div(a, b) \n" + after
     assert undefined("int32", body, [2, 3, 1], [1, 0, 1]) == expected
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        ("y = Equal(i, three)", [0, 1]),
+        ("m = Mod(i, three) \n y = Equal(m, two)", [0, 1]),
+        ("y = Gather(rare, i)", [0, 1]),
+        ("y = GatherND(rare, i)", [0, 1]),
+        ("y = GatherElements<axis=2>(x, i)", [0, 1]),
+        ("y = OneHot(i, six, pair)", [0] * 6 + [1] * 6),
+        ("f = Cast<to=1>(i) \n y = ScatterElements<axis=2>(x, i, f)", [0] * 6 + [1] * 6),
+        ("c = Concat<axis=2>(i, i) \n y = MatMul(c, opposite)", [0, 1]),
+        ("c = Concat<axis=2>(i, i) \n y = ArgMin<axis=2>(c)", [0, 1]),
+        ("f = Cast<to=1>(i) \n s = Softmax<axis=1>(f) \n y = Equal(s, f)", [1, 1]),
+        ("f = Cast<to=1>(i) \n y, s, z = DynamicQuantizeLinear(f)", [1, 1]),
+        ("e = Equal(i, three) \n n = IsNaN(x) \n y = And(e, n)", [0] * 10 + [1, 0]),
+    ],
+)
+def test_a_gap_is_followed_whatever_value_it_would_take_to_show(after, expected):
+    constants = {"two": np.int64(2), "three": np.int64(3), "six": np.int64(6), "pair": np.float32([0, 1])}
+    constants |= {"rare": np.float32([0, 0, 0, 1, 0, 0]), "opposite": np.int64([[1], [-1]])}
+    model = written("float[1,2,6] x", "i = ArgMax<axis=2>(x) \n" + after, **constants)
+    x = noise(1, 2, 6)
+    x[0, 1, 4] = NAN
+    masks = undefined_elements(model.graph, {"x": x.reshape(1, *model.inputs[0].frame_shape)}, ["y"])
+    assert masks["y"].ravel().astype(int).tolist() == expected
 
 
 def test_a_nan_that_is_quantized_spoils_only_its_own_frame():

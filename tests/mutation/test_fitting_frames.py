@@ -1,5 +1,7 @@
 """Generated frames keep to what a model's operators can take, and reach as far as its types have room."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -13,6 +15,7 @@ from accelcheck.stimulus.trials import Trials
 from text_models import noise, written
 
 i64 = np.int64
+MASKED = "logits = Where(e, low, g) \n y = Softmax(logits)"
 
 
 def generated(model, count=100, **options):
@@ -41,10 +44,10 @@ def inner(model, frames, name):
 )
 def test_indices_cover_their_range_and_never_leave_it(inputs, body, last):
     model = written(inputs, body, table=noise(10, 3), seven=i64(7), ones=i64([1, 1]), pair=np.float32([0, 1]))
-    frames = generated(model)
+    frames = generated(model, large=False)
     assert (frames["x"].min(0) == 0).all()
     assert (frames["x"].max(0) == last).all()
-    model.evaluate(frames)
+    model.evaluate(generated(model))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,40 @@ def test_indices_cover_their_range_and_never_leave_it(inputs, body, last):
 )
 def test_indices_are_traced_through_casts_views_and_offsets(inputs, body):
     model = written(inputs, body + "\n y = Gather(table, i)", table=noise(10, 3), far=i64(6), gain=np.float32(50))
-    assert np.unique(inner(model, generated(model), "i")).tolist() == list(range(10))
+    assert np.unique(inner(model, generated(model, large=False), "i")).tolist() == list(range(10))
+
+
+@pytest.mark.parametrize(
+    ("body", "opset", "least"),
+    [
+        ("i = Flatten(x) \n y = Gather(table, i)", 21, -10),
+        ("i = Sub(far, x) \n y = Gather(table, i)", 21, -10),
+        ("i = Flatten(x) \n a = Gather(table, i) \n y = Gather<axis=2>(a, i)", 21, -3),
+        ("i = Flatten(x) \n y = OneHot(i, far, pair)", 21, -6),
+        ("i = Flatten(x) \n y = Gather(table, i)", 10, 0),
+    ],
+)
+def test_some_indices_count_from_the_end_where_the_opset_allows(body, opset, least):
+    model = written("int64[1,20] x", body, opset=opset, table=noise(10, 3), far=i64(6), pair=np.float32([0, 1]))
+    indices = inner(model, generated(model), "i")
+    assert indices.min() == least
+    assert np.delete(indices, large_places(100), 0).min() == 0
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+def test_some_labels_are_the_one_that_a_loss_ignores(reduction):
+    body = f'y = SoftmaxCrossEntropyLoss<ignore_index=-100, reduction="{reduction}">(x, n)'
+    model = written("float[1,3,5] x, int64[1,5] n", body)
+    frames = generated(model, 20)
+    assert np.unique(frames["n"]).tolist() == [-100, 0, 1, 2]
+    assert np.isfinite(model.evaluate(frames)["y"]).all()
+
+
+@pytest.mark.parametrize("kind", ["float", "float16"])
+@pytest.mark.parametrize("before", ["t = Neg(x)", "t = Mul(x, four)", "t = Sub(x, four)"])
+def test_round_meets_ties_of_both_signs_beside_odd_and_even_numbers(kind, before):
+    model = written(f"{kind}[1,12] x", before + "\n y = Round(t)", four=np.array(4, "f4" if kind == "float" else "f2"))
+    assert {-1.5, -0.5, 0.5, 1.5} <= set(inner(model, generated(model), "t").flat)
 
 
 def test_an_index_behind_other_operators_is_found_by_trial():
@@ -70,7 +106,7 @@ def test_an_index_behind_other_operators_is_found_by_trial():
 @pytest.mark.parametrize(
     ("body", "values"),
     [
-        ("y = CumSum(x, n)", range(2)),
+        ("y = CumSum(x, n)", range(-2, 2)),
         ("y = Trilu(x, n)", range(-2, 4)),
         (
             "y = Loop<body = b (int64 i, bool c, float[2,3] v) => (bool d, float[2,3] w)"
@@ -129,6 +165,106 @@ def test_a_mask_is_0_and_1_and_leaves_something_in_every_row(kind, body, keeps):
     assert np.unique(masks).tolist() == [0, 1]
     assert (masks[..., 0] == keeps).all()
     assert (masks == keeps).all((1, 2)).any()
+
+
+def attending(inputs, body, **constants):
+    """`body` makes `keep`, which says which of six logits count."""
+    body += "\n logits = Where(keep, x, lowest) \n y = Softmax(logits)"
+    constants |= {"lowest": np.float32(-np.inf), "places": np.arange(6), "zero": i64(0), "four": i64(4), "six": i64(6)}
+    return written(f"float[1,6,6] x, {inputs}", body, **constants)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body"),
+    [
+        ("int64[1,1,1] n", "keep = Less(places, n)"),
+        ("int32[1,1,1] n", "c = Cast<to=7>(n) \n g = GreaterOrEqual(places, c) \n keep = Not(g)"),
+        ("uint8[1,1,1] n", "c = Cast<to=7>(n) \n keep = Greater(c, places)"),
+        ("int64[1,1,1] n", "keep = GreaterOrEqual(places, n)"),
+        ("int64[1,1,1] n", "d = Div(n, four) \n m = Min(d, six) \n keep = Less(places, m)"),
+        ("int64[1,6,1] n", "keep = LessOrEqual(places, n)"),
+        ("int64[1,6,1] n", "d = Sub(n, places) \n keep = GreaterOrEqual(d, zero)"),
+        ("int64[1,6,1] n", "t = Transpose<perm=[0,2,1]>(n) \n keep = LessOrEqual(t, n)"),
+        ("int64[1,6,1] n", "e = Gather(table, n) \n keep = LessOrEqual(places, n)"),
+        ("float[1,1,1] n", "f = Cast<to=1>(places) \n m = Mul(n, length) \n keep = Less(f, m)"),
+    ],
+)
+@pytest.mark.parametrize("name", ["n", "mask"])
+def test_lengths_and_positions_keep_any_number_of_logits_but_none(inputs, body, name):
+    inputs, body = (re.sub(r"\bn\b", name, text) for text in (inputs, body))
+    model = attending(inputs, body, length=np.float32(6), table=noise(500, 2))
+    counts = inner(model, generated(model), "keep").sum(-1).astype(int)
+    assert np.unique(counts).tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_positions_that_are_also_indices_cover_both_ranges():
+    body = "y = Gather(table, n) \n c = Less(places, n)"
+    positions = generated(written("int64[1,6,1] n", body, "y c", table=noise(500, 2), places=np.arange(6)))["n"]
+    assert set(range(7)) <= set(positions.flat)
+    assert positions.max() == 499
+
+
+def test_a_length_that_masks_no_softmax_covers_its_range():
+    body = "c = Less(places, n) \n f = Cast<to=1>(c) \n y = Mul(x, f)"
+    model = written("float[1,300] x, int64[1,1] n", body, places=np.arange(300))
+    lengths = generated(model, large=False)["n"]
+    assert (lengths.min(), lengths.max()) == (0, 300)
+    assert len(np.unique(lengths)) > 50
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "body", "is_mask"),
+    [
+        ("float", "mask", "y = Mul(x, @)", True),
+        ("int64", "lossMask2", "f = Cast<to=1>(@) \n s = ReduceSum(f) \n m = Mul(x, f) \n y = Div(m, s)", True),
+        ("float", "gain", "y = Mul(x, @)", False),
+        ("float", "masked_image", "y = Mul(x, @)", False),
+        ("float", "mask", "y = Relu(@)", False),
+        ("float", "mask", "m = Mul(x, @) \n y = MatMul(@, w)", False),
+        ("int64", "mask", "y = Gather(w, @)", False),
+        ("int64", "mask", "y = Equal(@, three)", False),
+        ("int64", "ids", "e = Equal(@, zero) \n m = Min(@, three) \n g = Gather(row, m) \n" + MASKED, False),
+        ("float", "features", "e = Equal(@, nought) \n g = MatMul(@, w) \n" + MASKED, False),
+    ],
+)
+def test_a_name_makes_a_mask_only_where_the_graph_leaves_that_open(kind, name, body, is_mask):
+    constants = {"w": noise(6, 6), "row": noise(6), "three": i64(3), "zero": i64(0), "nought": np.float32(0)}
+    model = written(f"float[1,6] x, {kind}[1,6] {name}", body.replace("@", name), low=np.float32(-1e4), **constants)
+    assert (np.unique(generated(model, 20)[name]).tolist() == [0, 1]) == is_mask
+
+
+@pytest.mark.parametrize("body", ["s = Add(x, mask) \n y = Softmax(s)", "y = Attention(x, x, x, mask)"])
+def test_an_additive_mask_switches_logits_off_and_shifts_them(body):
+    masks = generated(written("float[1,1,6,6] x, float[1,1,6,6] mask", body, opset=23), 20, large=False)["mask"]
+    assert (masks == -1e4).any()
+    assert (masks[..., 0] >= -1).all()
+    assert len(np.unique(masks)) > 100
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Sigmoid(t) \n y = Log(s)",
+        "s = Softmax(t) \n y = Log(s)",
+        "s = Exp(t) \n y = Reciprocal(s)",
+        "s = Tanh(t) \n y = Atanh(s)",
+        "s = Softplus(t) \n y = Div(x, s)",
+        "s = Softmax(t) \n d = Sub(one, s) \n y = Log(d)",
+        "s = Sigmoid(t) \n d = Sub(one, s) \n m = Mul(s, d) \n y = Log(m)",
+    ],
+)
+@pytest.mark.parametrize("gain", [1, 60])
+def test_nothing_saturates_before_a_pole(body, gain):
+    pytest.importorskip("onnxruntime")
+    model = written("float[1,8] x", "t = Mul(x, gain) \n" + body, gain=np.float32(gain), one=np.float32(1))
+    result = accelcheck.Bench("cpu").compile(model).run(100)
+    assert result.checks["outputs"].status == "passed"
+    assert np.isfinite(result.outputs["y"]).all()
+    assert np.abs(inner(model, result.inputs, "t")).max() > 2
+
+
+def test_with_no_pole_after_it_a_sigmoid_saturates():
+    assert np.abs(generated(written("float[1,8] x", "y = Sigmoid(x)"))["x"]).max() > 200
 
 
 def test_data_that_is_compared_or_scaled_is_no_mask():

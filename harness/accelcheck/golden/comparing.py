@@ -11,6 +11,7 @@ from accelcheck.golden.borderline import Terms
 from accelcheck.golden.dead_frames import DeadFrames
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.golden.tapped import by_layers, usable
+from accelcheck.golden.unordered import Orders
 from accelcheck.golden.verdict import Arrays, Verdict, rows_of
 from accelcheck.golden.yardstick import Yardstick
 from accelcheck.ir.comparison import Comparison, Tolerance, atol_needed, distance, unequal_frames
@@ -47,6 +48,8 @@ def compare(
     if not (observed := {name: array for name, array in observed.items() if array.size}):
         return Comparison(frame_count(feeds))
     expected = {name: expected[name] for name in observed}
+    if (orders := Orders(graph, graph.between(feeds, list(observed)))).of:
+        observed, taps = orders.as_golden(expected, observed), taps and orders.leaving_out(taps)
     return _Comparing(Yardstick(Terms(graph, codes, tolerance), feeds, expected), observed, taps).comparison()
 
 

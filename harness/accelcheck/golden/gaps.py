@@ -87,20 +87,10 @@ def _written_twice(node: Node, operands: Sequence[Any], result: Array) -> Array:
     return mask.reshape(result.shape)
 
 
-def _everything(node: Node, operands: Sequence[Any], result: Array) -> Array:
-    return np.array(True)
-
-
-def is_unordered(node: Node) -> bool:
-    return node.op == "TopK" and not node.attributes.get("sorted", 1)
-
-
 def rule_for_numbers(node: Node, operand: np.dtype[Any], result: np.dtype[Any]) -> Rule | None:
     """For a node whose result can be undefined though its operands hold no NaN. The types are those of the first."""
     if node.op in SCATTERS or node.op == "MaxUnpool":
         return _written_twice if node.attributes.get("reduction", "none") == "none" else None
-    if is_unordered(node):
-        return _everything
     if node.op in ("Cast", "CastLike"):
         if "e8m0" in result.name:
             return _is_negative

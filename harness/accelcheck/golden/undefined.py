@@ -1,18 +1,20 @@
 """Finds the elements that depend on a result which the specification leaves undefined. Any value is right for them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from accelcheck.golden import gaps, operators
+from accelcheck.golden.dependence import dependent
 from accelcheck.golden.evaluation import chunks, fed
 from accelcheck.golden.indices import bring_in_range
+from accelcheck.golden.unordered import Orders
 from accelcheck.ir.frames import frame_count
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.node import Node
-from accelcheck.ir.values import Array, Quantized, Value, float_info, is_float, real
+from accelcheck.ir.values import Array, Quantized, Value, along, is_float, real
 
 # From finite operands of moderate size, these make no NaN in float32 or wider.
 _KEEP_FINITE = {"View", "Transpose", "Concat", "Pad", "Slice", "Split", "Gather", "Im2Col", "Resize", "Cast"}
@@ -22,7 +24,6 @@ _KEEP_FINITE |= {"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool",
 _KEEP_FINITE |= {"Quant", "BipolarQuant", "Trunc", "MultiThreshold", "QuantizeLinear", "DequantizeLinear"}
 _KEEP_FINITE |= {"Round", "Floor", "Ceil", "Sign"}
 _MODERATE = 2.0**32
-_SUBSTITUTES = 5
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,6 @@ class Step:
     node: Node
     operands: list[Value | None]
     results: list[Value]
-    """The nodes that follow read this list, so a caller may change it."""
     strays: Array | None
     """The indices that were out of range, if any. Others were used in their place."""
     undefined: Array | None
@@ -114,34 +114,35 @@ def _suspects(graph: Graph, nodes: Sequence[Node], feeds: Mapping[str, Array]) -
     return [node for node in nodes if rules[node][0] or (rules[node][1] and doubtful & {*node.inputs, *node.outputs})]
 
 
-def _substituted(step: Step, value: Value, turn: int) -> Value:
-    """`value` with other contents in its undefined places, which differ with each `turn`."""
-    array, rng = _plain(value), np.random.default_rng(turn)
-    if gaps.is_unordered(step.node) and not isinstance(value, Quantized):
-        return np.roll(array, turn + 1, step.node.attributes.get("axis", -1))
-    choices: list[Any]
-    if isinstance(value, Quantized):
-        choices = [value.low, value.high, 0, 1]
-    elif is_float(array.dtype):
-        choices = [float_info(array.dtype).min, float_info(array.dtype).max, 0, np.nan]
-    else:
-        choices = [*(gaps.whole_range(array.dtype) or (0, 1)), 0, 1]
-    options = np.array(choices, array.dtype)
-    other = options[turn] if turn < len(options) else options[rng.integers(len(options), size=array.shape)]
-    assert step.undefined is not None
-    changed = np.where(step.undefined, other, array).astype(array.dtype)
-    return replace(value, codes=changed) if isinstance(value, Quantized) else changed
+def _whole_frames(graph: Graph, marks: Sequence[Array | None], result: Value) -> Array:
+    """All of each frame that has a mark."""
+    if not graph.rowwise:
+        return np.array(True)
+    rows = np.any([mark.reshape(len(mark), -1).any(1) for mark in marks if mark is not None], axis=0)
+    return along(np.asarray(rows), 0, len(result.shape))
 
 
-def _outcome(
-    graph: Graph, nodes: Sequence[Node], values: Mapping[str, Value], names: Collection[str], turn: int
-) -> dict[str, Array]:
-    found: dict[str, Array] = {}
+def _followed(
+    graph: Graph, nodes: Sequence[Node], values: Mapping[str, Value], orders: Orders
+) -> Iterator[tuple[str, Array]]:
+    """Each tensor that has undefined elements, with their mask."""
+    known: dict[str, Array] = {}
     for step in steps(graph, nodes, values):
-        if step.undefined is not None:
-            step.results[:] = [_substituted(step, value, turn) for value in step.results]
-        found |= {name: real(x) for name, x in zip(step.node.outputs, step.results, strict=True) if name in names}
-    return found
+        node = step.node
+        marks = [
+            np.ones(x.shape, bool)
+            if x is not None and node in orders.readers and name in orders.of
+            else known.get(name)
+            for name, x in zip(node.inputs, step.operands, strict=True)
+        ]
+        masks = [np.array(False)] * len(step.results)
+        if any(mark is not None for mark in marks):
+            masks = dependent(node, step.operands, marks) or [_whole_frames(graph, marks, y) for y in step.results]
+        for name, result, mask in zip(node.outputs, step.results, masks, strict=True):
+            mask = np.broadcast_to(mask if step.undefined is None else mask | step.undefined, result.shape)
+            if mask.any():
+                known[name] = mask
+                yield name, mask
 
 
 def undefined_elements(
@@ -149,22 +150,21 @@ def undefined_elements(
 ) -> dict[str, Array]:
     """Masks shaped like the frames of `names`: one for each of them, or none at all if nothing is undefined.
 
-    An element is undefined if it changes when the undefined results before it are given other values. The feeds named
-    in `codes` hold their tensors' integers.
+    An element is undefined if an undefined result can reach it. A list that only has no set order is not: see
+    `unordered`. The feeds named in `codes` hold their tensors' integers.
     """
     nodes = graph.between(feeds, names)
-    if not (suspects := _suspects(graph, nodes, feeds)):
+    suspects, orders = _suspects(graph, nodes, feeds), Orders(graph, nodes)
+    if not suspects and not orders.readers:
         return {}
     leading, count = graph.between(feeds, [node.outputs[0] for node in suspects]), frame_count(feeds)
     masks = {name: np.zeros((count, *graph.tensors[name].frame_shape), bool) for name in names}
     with np.errstate(all="ignore"):
         for chunk in chunks(graph, count):
             values = {name: fed(graph, name, frames[chunk], name in codes) for name, frames in feeds.items()}
-            if all(step.undefined is None for step in steps(graph, leading, values)):
+            if not orders.readers and all(step.undefined is None for step in steps(graph, leading, values)):
                 continue
-            first = _outcome(graph, nodes, values, masks, 0)
-            for turn in range(1, _SUBSTITUTES):
-                for name, other in _outcome(graph, nodes, values, masks, turn).items():
-                    differs = (other != first[name]) & ((other == other) | (first[name] == first[name]))
-                    masks[name][chunk] |= np.reshape(differs, (-1, *graph.tensors[name].frame_shape))
+            for name, mask in _followed(graph, nodes, values, orders):
+                if name in masks:
+                    masks[name][chunk] = mask.reshape(masks[name][chunk].shape)
     return masks if any(mask.any() for mask in masks.values()) else {}

@@ -23,6 +23,7 @@ _ARGUMENTS = {
 _DIVISORS = {"Reciprocal": 0, "Div": 1, "Mod": 1}
 _GUARD_DEPTH = 4
 _MOST_TRIPS = 8
+_NEGATIVE_INDICES_FROM = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +89,16 @@ def is_guarded(graph: Graph, name: str, depth: int = _GUARD_DEPTH) -> bool:
     return depth > 0 and name not in graph.outputs and all(map(guards, graph.consumers(name)))
 
 
-def arguments(graph: Graph, node: Node) -> Iterator[tuple[int, Domain]]:
-    """The operands of `node` that vary and cannot take every value, by position."""
-    return ((position, domain) for position, domain in _limits(graph, node) if node.inputs[position] in graph.tensors)
+def arguments(graph: Graph, node: Node, from_end: bool = False) -> Iterator[tuple[int, Domain]]:
+    """The operands of `node` that vary and cannot take every value, by position.
+
+    `from_end` lets in the negative indices that count back from the end.
+    """
+    limits = _limits(graph, node, from_end and node.opset >= _NEGATIVE_INDICES_FROM)
+    return ((position, domain) for position, domain in limits if node.inputs[position] in graph.tensors)
 
 
-def _limits(graph: Graph, node: Node) -> Iterator[tuple[int, Domain]]:
+def _limits(graph: Graph, node: Node, from_end: bool) -> Iterator[tuple[int, Domain]]:
     if node.op in _ARGUMENTS:
         yield 0, Domain(*_ARGUMENTS[node.op])
     elif node.op in _DIVISORS:
@@ -105,11 +110,13 @@ def _limits(graph: Graph, node: Node) -> Iterator[tuple[int, Domain]]:
     elif node.op == "BitShift":
         yield 1, Domain(0, 8 * graph.tensors[node.outputs[0]].dtype.itemsize - 1, counts=True)
     elif node.op == "OneHot" and node.inputs[1] in graph.constants:
-        yield 0, Domain(0, int(real(graph.constants[node.inputs[1]]).item()) - 1, counts=True)
+        depth = int(real(graph.constants[node.inputs[1]]).item())
+        yield 0, Domain(-depth if from_end else 0, depth - 1, counts=True)
     elif node.op == "Loop":
         yield 0, Domain(0, _MOST_TRIPS, counts=True)
     elif node.op in ("CumSum", "CumProd"):
-        yield 1, Domain(0, len(shape_of(graph, node.inputs[0])) - 1, counts=True)
+        rank = len(shape_of(graph, node.inputs[0]))
+        yield 1, Domain(-rank if from_end else 0, rank - 1, counts=True)
     elif node.op == "Trilu" and len(node.inputs) == 2:
         *_, rows, columns = shape_of(graph, node.inputs[0])
         yield 1, Domain(-rows, columns, counts=True)
@@ -120,7 +127,8 @@ def _limits(graph: Graph, node: Node) -> Iterator[tuple[int, Domain]]:
     elif node.op in ("RoiAlign", "MaxRoiPool"):
         yield 1, _of_regions(graph, node)
     if indices := indices_of(node, [shape_of(graph, name) for name in node.inputs]):
-        yield indices.operand, Domain(indices.first, indices.last, counts=True)
+        first = -1 - indices.last if from_end and indices.from_end else indices.first
+        yield indices.operand, Domain(first, indices.last, counts=True)
 
 
 def _of_regions(graph: Graph, node: Node) -> Domain:
@@ -169,7 +177,7 @@ def _through_mover(graph: Graph, node: Node, domain: Domain, output: int) -> Ite
         yield name, domain.of_sources(sources, math.prod(shape_of(graph, name))).shaped(shape_of(graph, name))
 
 
-def _affine(graph: Graph, node: Node) -> tuple[Array | float, Array | float] | None:
+def affine(graph: Graph, node: Node) -> tuple[Array | float, Array | float] | None:
     """The gain and offset of a node that has one varying operand."""
     if node.op == "Neg":
         return -1, 0
@@ -195,8 +203,8 @@ def _carried(graph: Graph, node: Node, domain: Domain, output: int) -> Iterator[
         yield node.inputs[0], replace(domain, high=domain.high + 0.75) if truncates else domain
     elif node.op in ("Round", "Floor", "Ceil") and domain.counts:
         yield varying[0], replace(domain, high=np.floor(domain.high) + 0.75 * (node.op == "Floor"))
-    elif affine := _affine(graph, node):
-        yield varying[0], _spread(graph, domain.before(*affine), varying[0], shape)
+    elif line := affine(graph, node):
+        yield varying[0], _spread(graph, domain.before(*line), varying[0], shape)
     elif node.op == "Add" and domain.counts:
         yield from ((name, _spread(graph, domain.before(2, 0), name, shape)) for name in varying)
 
@@ -209,7 +217,7 @@ def _cast_to_integers(graph: Graph, node: Node) -> Domain | None:
     return Domain(max(ends[0], -128), min(ends[1], 127 if ends[0] else 255), counts=True) if ends else None
 
 
-def input_domains(graph: Graph) -> dict[str, Domain]:
+def input_domains(graph: Graph, from_end: bool = False) -> dict[str, Domain]:
     """Flat, for each input of which something is asked. What lies behind a layer is left to trials."""
     domains: dict[str, Domain] = {}
     with np.errstate(all="ignore"):
@@ -222,7 +230,7 @@ def input_domains(graph: Graph) -> dict[str, Domain]:
             ]
             if not asked and (cast := _cast_to_integers(graph, node)):
                 asked.append((node.inputs[0], cast))
-            for position, domain in arguments(graph, node):
+            for position, domain in arguments(graph, node, from_end):
                 if domain.counts or not is_guarded(graph, node.outputs[0]):
                     asked.append((node.inputs[position], domain))
             for name, domain in asked:

@@ -16,10 +16,18 @@ from accelcheck.stimulus.chains import Chain, first_reaching, to_quantizer
 from accelcheck.stimulus.directed import directed, in_turn, patterns
 from accelcheck.stimulus.domains import Domain, arguments, input_domains
 from accelcheck.stimulus.magnitudes import reach_further, sets_amount_of_work
-from accelcheck.stimulus.masks import is_mask, mask_frames
+from accelcheck.stimulus.masks import (
+    additive_mask_frames,
+    is_additive_mask,
+    is_mask,
+    leaving_something,
+    mask_frames,
+    masks_logits,
+)
+from accelcheck.stimulus.positions import Span, compared_span
 from accelcheck.stimulus.ranges import Box, Ends, Ranges, port_span
 from accelcheck.stimulus.repair import repair
-from accelcheck.stimulus.sought import plant_sought
+from accelcheck.stimulus.sought import plant_negative_indices, plant_sought
 from accelcheck.stimulus.trials import Trials
 
 MOST_DIRECTED = 1024
@@ -127,6 +135,17 @@ class _Input:
         frames += self.span[0]
         return frames.reshape(count, *self.port.frame_shape).astype(self.port.dtype, copy=False)
 
+    def spread_over(self, span: Span, frames: Array) -> None:
+        """In place. An input that has other uses too keeps half of its frames for them."""
+        domain, size = self.domain or Domain(), frames[0].size
+        ends = tuple(np.broadcast_to(np.clip(end, domain.low, domain.high), size) for end in span)
+        is_whole = not is_float(frames.dtype)
+        box = Box.around((ends[0], ends[1]), np.ones(()) if is_whole else None)
+        # The whole length first: the frames of a short run must reach the far end.
+        drawn = mixed_in(box.random(len(frames), self.rng), iter([box.high, box.low]))
+        rows = np.arange(len(frames)) % 4 < (4 if is_whole and not domain.counts else 2)
+        frames[rows] = self.off_poles(drawn.reshape(frames.shape).astype(frames.dtype))[rows]
+
     def off_poles(self, frames: Array) -> Array:
         """Values on or beside a pole, such as a divisor's zero, move to a side of it that the span has."""
         if self.domain is None or np.isnan(self.domain.pole).all():
@@ -190,18 +209,30 @@ def _mixed_frames(graph: Graph, ports: Sequence[Port], count: int, rng: np.rando
     }
     # Hardware's first quantizer takes any value, and its layers overflow nowhere.
     has_limits = any(next(arguments(graph, node), None) for node in graph.nodes)
-    spans = {}
+    spans, compared = {}, {}
     for name, each in inputs.items():
         if each.is_typed or (each.head and not has_limits):
             continue
-        if not each.head and is_mask(graph, name, each.domain):
+        is_number = is_float(each.port.dtype) or each.port.dtype.kind in "iu"
+        if not each.head and is_number and (span := compared_span(graph, name)):
+            compared[name] = span
+            each.spread_over(span, frames[name])
+        elif not each.head and is_mask(graph, name):
             frames[name] = mask_frames(graph, name, frames, rng)
-        elif is_float(each.port.dtype) or each.port.dtype.kind in "iu":
+            continue
+        elif not each.head and is_additive_mask(graph, name):
+            frames[name][1::2] = additive_mask_frames(frames[name], rng)[: count // 2]
+        if is_number:
             spans[name] = each.span
+    for name, span in compared.items():
+        inputs[name].spread_over(leaving_something(graph, name, span, frames), frames[name])
+    # Any other value of these could mask a whole row.
+    positions = {name for name in compared if masks_logits(graph, name)}
     trials = Trials(graph)
     repair(trials, frames, spans, rng)
     if large and not any(each.is_typed or each.head for each in inputs.values()):
-        wide = {name: inputs[name].domain or Domain() for name in spans if inputs[name].can_reach_further}
-        reach_further(trials, frames, wide, rng)
-    plant_sought(trials, frames, spans, rng)
+        free = {name: inputs[name].domain or Domain() for name in spans if name not in positions}
+        reach_further(trials, frames, {name: free[name] for name in free if inputs[name].can_reach_further}, rng)
+        plant_negative_indices(trials, frames, free, rng)
+    plant_sought(trials, frames, [name for name in spans if name not in positions], rng)
     return frames

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from accelcheck.golden.evaluation import chunks, fed
-from accelcheck.golden.gaps import is_unordered
 from accelcheck.golden.indices import SCATTERS
 from accelcheck.golden.undefined import Step, steps
 from accelcheck.ir.frames import Frames, frame_count
@@ -16,6 +15,7 @@ from accelcheck.ir.graph import Graph
 from accelcheck.ir.node import Node
 from accelcheck.ir.values import Array, Quantized, Value, is_float, real
 from accelcheck.stimulus.domains import Domain, arguments, is_guarded, shape_of
+from accelcheck.stimulus.saturation import clearances, too_near
 
 # In the time that numpy takes for one element of a tensor: a call of a kernel, and the products that BLAS sums.
 _CALL = 20_000
@@ -66,6 +66,7 @@ def _has(test: Callable[[Array], Array], value: Value | None, count: int) -> Arr
 class Trials:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.nodes = graph, graph.between(graph.inputs, graph.outputs)
+        self._clearances = clearances(graph)
 
     @cached_property
     def _work(self) -> float:
@@ -93,8 +94,8 @@ class Trials:
     def _note(self, step: Step, trial: Trial, chunk: slice) -> None:
         node, count = step.node, len(trial.fits[chunk])
         faults = [] if step.strays is None else [step.strays]
-        # No frame mends an order that is open, and a place that is written twice spoils no other.
-        if step.undefined is not None and not is_unordered(node) and node.op not in (*SCATTERS, "MaxUnpool"):
+        # A place that is written twice spoils no other.
+        if step.undefined is not None and node.op not in (*SCATTERS, "MaxUnpool"):
             faults.append(np.broadcast_to(step.undefined, step.results[0].shape))
         for name, result in zip(node.outputs, step.results, strict=True):
             if isinstance(result, Quantized) or not is_float(result.dtype) or np.isfinite(result).all():
@@ -103,14 +104,17 @@ class Trials:
                 faults.append(np.isnan(result))
             if not is_guarded(self.graph, name):
                 faults += [self._arises(test, step, result, count) for test in (np.isnan, np.isinf)]
+        for position, domain in arguments(self.graph, node):
+            operand = step.operands[position]
+            assert operand is not None
+            values = real(operand).astype(np.float64)
+            trial.distance[chunk] += _distance(domain, values).reshape(count, -1).mean(1)
+            if clearance := self._clearances.get(node, {}).get(node.inputs[position]):
+                faults.append(too_near(domain, values, clearance))
         for fault in faults:
             share = np.reshape(fault, (count, -1)).mean(1)
             trial.fits[chunk] &= share == 0
             trial.distance[chunk] += share
-        for position, domain in arguments(self.graph, node):
-            operand = step.operands[position]
-            assert operand is not None
-            trial.distance[chunk] += _distance(domain, real(operand).astype(np.float64)).reshape(count, -1).mean(1)
 
     def _arises(self, test: Callable[[Array], Array], step: Step, result: Array, count: int) -> Array:
         """An infinity that only passes through, as from a constant mask, is no fault."""
