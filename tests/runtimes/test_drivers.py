@@ -125,6 +125,24 @@ def test_our_option_does_not_make_onnxruntime_refuse_signed_activations():
     assert outputs_check("onnxruntime", quantized_product(np.float32(0.011))).status == "passed"
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "d = DequantizeLinear(w, s, wz) \n a = DequantizeLinear(x, s, z) \n m = MatMul(a, d) \n"
+        "q = QuantizeLinear(m, t, z) \n b = DequantizeLinear(q, t, z) \n n = MatMul(b, d) \n"
+        "y = QuantizeLinear(n, u, z)",
+        "q = QLinearMatMul(x, s, z, w, s, wz, t, z) \n y = QLinearMatMul(q, t, z, w, s, wz, u, z)",
+    ],
+    ids=["qdq", "qoperator"],
+)
+def test_our_option_holds_for_a_weight_that_is_used_twice(body):
+    scales = {"s": np.float32(0.011), "t": np.float32(0.053), "u": np.float32(0.13)}
+    model = written(
+        "uint8[1,8] x", body, opset=19, w=(127 * noise(8, 8)).astype(np.int8), wz=np.int8(0), z=np.uint8(128), **scales
+    )
+    assert outputs_check("onnxruntime", model).status == "passed"
+
+
 def test_openvino_refuses_scales_by_column():
     with pytest.raises(Unsupported, match="Scalar value can't be derived"):
         bench("openvino").compile(quantized_product(np.float32([0.01, 0.02, 0.03, 0.04])))

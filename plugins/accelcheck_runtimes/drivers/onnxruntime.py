@@ -1,4 +1,7 @@
+import contextlib
+import copy
 import ctypes
+import itertools
 import os
 from typing import Any
 
@@ -32,13 +35,7 @@ def build(model: bytes, optimize: bool = True, provider: str | None = None) -> t
         raise BadInput(f"optimize is true or false, not {optimize!r}")
     if provider not in (None, *(available := onnxruntime.get_available_providers())):
         raise BadInput(f"this onnxruntime has no provider {provider!r}. It has: {', '.join(available)}")
-    try:
-        session = new_session(model, optimize, provider, unsigned_weights=True)
-    except Exception as error:
-        # No kernel takes signed activations with unsigned weights.
-        if "NOT_IMPLEMENTED" not in str(error):
-            raise
-        session = new_session(model, optimize, provider, unsigned_weights=False)
+    session = precise_session(model, optimize, provider)
     session.disable_fallback()
     parts = session.get_provider_graph_assignment_info() if provider else []
     placements = [(node.name, node.op_type, part.ep_name == provider) for part in parts for node in part.get_nodes()]
@@ -49,6 +46,50 @@ def build(model: bytes, optimize: bool = True, provider: str | None = None) -> t
         return [as_array(each) for each in session.run_with_ort_values(None, values)]
 
     return run, placements
+
+
+def precise_session(model: bytes, optimize: bool, provider: str | None) -> Any:
+    """With unsigned weights if the model loads so. That setting is ours, so only a failure without it is raised."""
+    try:
+        return new_session(model, optimize, provider, unsigned_weights=True)
+    except Exception as error:
+        if "Attempt to replace the existing tensor" in str(error):
+            with contextlib.suppress(Exception):
+                return new_session(unshared(model), optimize, provider, unsigned_weights=True)
+    return new_session(model, optimize, provider, unsigned_weights=False)
+
+
+def unshared(model: bytes) -> bytes:
+    """With a copy of each int8 constant for each reader, as onnxruntime cannot make one unsigned twice."""
+    import onnx
+
+    proto = onnx.load_from_string(model)
+    graph = proto.graph
+    signed = {each.name: each for each in graph.initializer if each.data_type == onnx.TensorProto.INT8}
+    weights = {
+        node.output[0]: copy.deepcopy(node)
+        for node in graph.node
+        if node.op_type == "DequantizeLinear" and node.input[0] in signed
+    }
+    nodes, numbers = [], itertools.count()
+
+    def add(node: Any) -> None:
+        for place, name in enumerate(node.input):
+            own = f"{name}/copy{next(numbers)}"
+            if name in signed:
+                graph.initializer.append(signed[name])
+                node.input[place] = graph.initializer[-1].name = own
+            elif name in weights:
+                dequantizer = copy.deepcopy(weights[name])
+                node.input[place] = dequantizer.output[0] = dequantizer.name = own
+                add(dequantizer)
+        nodes.append(node)
+
+    for node in graph.node:
+        add(copy.deepcopy(node))
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return bytes(proto.SerializeToString())
 
 
 def new_session(model: bytes, optimize: bool, provider: str | None, unsigned_weights: bool) -> Any:
