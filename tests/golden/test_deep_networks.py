@@ -67,8 +67,8 @@ def frames(count):
     return np.where(rng.random(x.shape) < 0.05, (np.floor(x * 126) + 0.5) / 127, x)
 
 
-def run(model, real, tapped, count=8):
-    return Bench("cpu", Substituting(real, tapped)).compile(model).run(inputs=frames(count))
+def run(model, real, tapped, count=8, **options):
+    return Bench("cpu", Substituting(real, tapped)).compile(model).run(inputs=frames(count), **options)
 
 
 @pytest.mark.parametrize("last", ["", "quantizer", "Relu", "Softmax", "ArgMax"])
@@ -100,6 +100,15 @@ def test_a_fault_that_the_spread_hides_is_found_in_its_layer():
     run(model, faulty, faulty).assert_fails(
         "outputs", match="but one layer is not. First wrong layer: Conv_10, frame 0"
     )
+
+
+def test_a_small_tolerance_hides_no_fault_and_a_large_one_accepts_it():
+    model = eight_bit_network()
+    faulty = with_weights_off(model, 2, 0.001)
+    run(model, model, model, atol=1e-6).assert_passed()
+    run(model, faulty, faulty, atol=1e-6).assert_fails("outputs", match="First wrong layer: Conv_10")
+    run(model, with_weights_off(model, 6, 0.02), None, atol=1e-6).assert_fails("outputs", match="together|differ")
+    run(model, faulty, faulty, atol=0.2).assert_passed()
 
 
 def test_a_fault_that_only_the_build_with_taps_has_is_named_and_fails_nothing():

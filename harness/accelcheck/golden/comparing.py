@@ -88,8 +88,9 @@ class _Comparing:
             rows = np.array(self.sampled)
             if drift := yardstick.drift(rows, rows_of(self.observed, rows)):
                 result.drift = f"each frame is within its bounds, but together they are wrong. {drift}"
-            wide = rows if yardstick.is_narrow or result.drift else np.array(self.turned)
-            if len(wide) and yardstick.has_layers and not yardstick.terms.codes and not yardstick.terms.tolerance:
+            all_are_wide = (yardstick.is_narrow or result.drift) and not yardstick.terms.tolerance
+            wide = rows if all_are_wide else np.array(self.turned)
+            if len(wide) and yardstick.has_layers and not yardstick.terms.codes:
                 self._judge_layers(wide[:_FRAMES_FOR_LAYERS])
         result.rules = yardstick.rules
         return result

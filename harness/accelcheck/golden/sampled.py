@@ -99,7 +99,8 @@ class Sampled:
             for name, each in errors.items():
                 if difference is None and each.is_too_large:
                     difference, tensor = self._largest(name, each), name
-            is_wide = self.has_steps and (candidate.moves or not all(each.is_negligible for each in errors.values()))
+            is_far = not all(each.is_negligible for each in errors.values())
+            is_wide = self.has_steps and (is_far or (candidate.moves and not self.terms.tolerance))
             agreement: Agreement = "wrong" if difference else "spread" if is_wide else "close"
             lost = sum(int(mask[index].sum()) for mask in unjudged.values())
             verdict = Verdict(row, agreement, difference, tensor, is_sampled=True, moves=candidate.moves, unjudged=lost)
@@ -120,7 +121,7 @@ class Sampled:
     def _errors(self, samples: Samples, outputs: Arrays, unjudged: Arrays) -> dict[str, Errors]:
         """For the outputs of one frame that are amounts, and not indices or truths."""
         errors = {}
-        for name, got in outputs.items() if not self.terms.tolerance else ():
+        for name, got in outputs.items():
             tensor, node = self.graph.tensors[name], self.graph.producers.get(name)
             if name in samples.deviations and (is_float(tensor.dtype) or (node and node.op in STEP_OPS)):
                 got = real(fed(self.graph, name, got, True)) if name in self.terms.codes else got
@@ -128,7 +129,11 @@ class Sampled:
                 judged = np.isfinite(got) & np.isfinite(centre) & ~unjudged[name].ravel()
                 deviations = np.reshape(samples.deviations[name], (len(samples.deviations[name]), -1))
                 got, centre, deviations = (np.where(judged, each, 0) for each in (got, centre, deviations))
-                errors[name] = Errors(centre, got - centre, deviations)
+                error = got - centre
+                if self.terms.tolerance and is_float(tensor.dtype) and name not in self.terms.codes:
+                    # Only what the tolerance leaves over is put down to turned steps.
+                    error -= error.clip(-(around := self.terms.tolerance.around(centre)), around)
+                errors[name] = Errors(centre, error, deviations)
         return errors
 
     def _largest(self, name: str, errors: Errors) -> Difference | None:
@@ -143,7 +148,7 @@ class Sampled:
     def drift(self, rows: Array, outputs: Arrays) -> str:
         """What is wrong with these frames together, which `verdicts` passed one by one."""
         found = ""
-        for count in (each for each in _SAMPLES if each <= _MOST_FOR_DRIFT):
+        for count in (each for each in self._counts if each <= _MOST_FOR_DRIFT):
             samples = self.spread.draw(rows.tolist(), count)
             frames = [self._errors(each, rows_of(outputs, [index]), each.lost) for index, each in enumerate(samples)]
             drifts = {name: drift([each[name] for each in frames if name in each]) for name in outputs}

@@ -115,4 +115,4 @@ class Yardstick:
         return self.sampled.verdicts(rows, outputs) if len(rows) else []
 
     def drift(self, rows: Array, outputs: Arrays) -> str:
-        return self.sampled.drift(rows, outputs) if len(rows) and not self.terms.tolerance else ""
+        return self.sampled.drift(rows, outputs) if len(rows) else ""
