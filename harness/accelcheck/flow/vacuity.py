@@ -40,7 +40,7 @@ def sharpness(reference: Reference, comparison: Comparison) -> Sharpness:
         return Sharpness(f"{same}, so a dead design would pass too. {_VARY}")
     if dead := passing_dead_device(rules, expected):
         return Sharpness(f"a device that returns {dead} would pass too. {_advice(rules, is_given)}")
-    if 2 * comparison.loose_frames > comparison.frames and not comparison.layers_are_right:
+    if 2 * comparison.loose_frames > comparison.frames:
         far = f"{comparison.loose_frames} of {comparison.frames} frames are far from golden"
         return Sharpness(f"{far}, and rounding could make them so, but so could a fault. {_TIES}")
     remarks = []

@@ -28,10 +28,9 @@ def usable(graph: Graph, tapped: Mapping[str, Array], count: int) -> dict[str, A
 
 
 def by_layers(whole: Yardstick, rows: Array, tapped: Arrays) -> list[Verdict]:
-    """Verdicts on these frames of the build with taps. Each that is wrong names its layer."""
+    """Verdicts on these frames of the build with taps; for a deep graph, only the first that is wrong."""
     if whole.is_shallow:
-        verdicts = whole.by_bounds(rows, {}, searches=True, tapped=tapped)
-        return [each for each in verdicts if not each.is_open]
+        return whole.by_bounds(rows, {}, searches=True, tapped=tapped)
     known = rows_of(whole.feeds, rows)
     for name in (name for name in whole.graph.tensors if name in tapped and name not in known):
         # A fused kernel need not read the taps inside it, so a fault must show from further back too.

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from accelcheck.ir.comparison import Agreement, Difference
 from accelcheck.ir.values import Array
 
@@ -28,3 +30,7 @@ class Verdict:
 
 def rows_of(frames: Arrays, rows: Array | Sequence[int]) -> dict[str, Array]:
     return {name: array[rows] for name, array in frames.items()}
+
+
+def frames_of(verdicts: Sequence[Verdict]) -> Array:
+    return np.array([each.frame for each in verdicts], np.intp)
