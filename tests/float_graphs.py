@@ -75,6 +75,9 @@ def random_network(kind, seed):
     net = Network(TYPES.get(kind, np.float32), rng)
     x = net.input("x", (1, TOKENS, net.width), net.dtype)
     blocks = list(rng.choice(BLOCKS, rng.integers(1, 9)))
+    if kind == "float64":
+        # ONNX takes a normalisation's statistics in float32, which would hide the faults that float64 can show.
+        blocks = ["centred" if block == "normalized" else block for block in blocks]
     if kind == "float8":
         blocks[rng.integers(len(blocks))] = "squeezed"
     for block in blocks:

@@ -175,6 +175,17 @@ def test_even_that_lets_no_dead_or_stale_frame_pass(tied, source, words):
     build.run(inputs=inputs, device_outputs=outputs).assert_fails("outputs", match=f"frame 1, .*{words}")
 
 
+@pytest.mark.parametrize("change", [lambda y: y * 1.01, lambda y: y[::-1]])
+def test_where_steps_seldom_turn_a_frame_must_be_one_of_the_few_right_results(change):
+    """In a 2-bit network one turned step changes everything, so a spread would let anything pass."""
+    build = Bench("cpu").compile(load("cnv-w2a2"))
+    found = build.run(3)
+    found.assert_passed()
+    (outputs,) = found.outputs.values()
+    outputs[2] = change(outputs[2])
+    build.run(inputs=found.inputs, device_outputs=outputs).assert_fails("outputs", match="^1 of 3 .* frame 2")
+
+
 def test_a_tap_of_a_constant_is_passed_over():
     model, x = chain((1, 2), ("Mul", 3.0), "Relu"), {"input": np.ones((1, 2), np.float32)}
     wrong = {"Relu_1_out": np.zeros((1, 2), np.float32)}

@@ -129,8 +129,7 @@ class _Comparing:
         if self.result.failed:
             verdicts = verdicts[: max(0, self.left_after_failure // self.yardstick.elements)]
             self.left_after_failure -= len(verdicts) * self.yardstick.elements
-        rows = frames_of(verdicts)
-        found = self.yardstick.by_spread(rows, rows_of(self.observed, rows))
+        found = self.yardstick.settle(verdicts, rows_of(self.observed, frames_of(verdicts)))
         return [self._dead_frames.judged(each) if each.agreement == "spread" else each for each in found]
 
     @cached_property

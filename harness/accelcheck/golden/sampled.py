@@ -68,6 +68,11 @@ class Sampled:
             samples.lost |= {name: samples.lost[name] | mask[index] for name, mask in masks.items()}
             samples.knows_undefined = True
 
+    def seldom_turn(self, rows: Array) -> list[bool]:
+        """For each frame, whether most samples turn no step that shows."""
+        samples = self.spread.draw(rows.tolist(), _MOST_FOR_DRIFT)
+        return [bool(self.spread.inner) and 2 * each.turned < each.count for each in samples]
+
     def is_ever_dead(self, row: int, name: str, is_flat: bool) -> bool:
         """Whether by its samples, a frame could well be flat, or else just what another frame is."""
         (samples,) = self.spread.draw([row], _SAMPLES[-1])

@@ -14,6 +14,8 @@ from accelcheck.ir.values import Array
 MOST_CHOICES = 64
 """With more borderline values in a frame, a search stands no chance."""
 _ROUND = 32
+# Within a 64th of its bound from the step.
+_LIKELY_COST, _FEW_CHOICES = 0.5, 6
 
 
 @dataclass(frozen=True, order=True)
@@ -43,6 +45,10 @@ class Candidate:
     open: list[Choice] = field(default_factory=list)
     complete: bool = True
     """False where `open` leaves some right results out."""
+
+    @property
+    def has_few_choices(self) -> bool:
+        return self.complete and sum(choice.cost < _LIKELY_COST for choice in self.open) <= _FEW_CHOICES
 
 
 def choose(index: int, candidate: Candidate, rows: Array, is_alike: bool) -> Array:

@@ -42,6 +42,8 @@ class Samples:
     count: int = 0
     is_sparse: bool = False
     """Whether some sample left most elements as they were. A turned step is then a rare event, which all may miss."""
+    turned: int = 0
+    """How many samples show a turned step."""
     is_provoked: bool = False
     knows_undefined: bool = False
     """Whether `lost` holds the elements that ONNX leaves undefined too."""
@@ -135,8 +137,9 @@ class Spread:
         for (_, rows), results in zip(draws, in_parallel(self.graph, sampled, draws), strict=True):
             for index, row in enumerate(rows):
                 self.frames[row].count += 1
-                for name, array in results.items():
-                    self._note(self.frames[row], name, array[index % len(array), ...], weight)
+                frame = {name: array[index % len(array), ...] for name, array in results.items()}
+                moved = [self._note(self.frames[row], name, value, weight) for name, value in frame.items()]
+                self.frames[row].turned += any(moved)
 
     def _jittered(
         self, sample: int, frame: int, pushes: Mapping[Node, Array], index: int, node: Node, inputs: list[Value | None]
@@ -153,7 +156,8 @@ class Spread:
         return outputs
 
     @np.errstate(all="ignore")
-    def _note(self, samples: Samples, name: str, value: Array, weight: float) -> None:
+    def _note(self, samples: Samples, name: str, value: Array, weight: float) -> bool:
+        """Returns whether the tensor shows a turned step."""
         centre, dtype = samples.centre[name], self.graph.tensors[name].dtype
         deviation = weight * (value.astype(np.float64) - centre.astype(np.float64))
         if not np.isfinite(deviation).all():
@@ -163,11 +167,13 @@ class Spread:
                 samples.lost[name] = samples.lost[name] | (finite[0] != finite[1])
         sizes = np.abs(deviation)
         samples.farthest[name] = np.maximum(samples.farthest[name], sizes)
-        if name in self.inner and not samples.is_sparse:
-            moved = np.count_nonzero(sizes > NEGLIGIBLE * np.abs(centre).mean())
-            samples.is_sparse = bool(2 * moved < sizes.size)
         if name in self.outputs:
             samples.deviations.setdefault(name, []).append(deviation)
+        if name not in self.inner:
+            return False
+        moved = np.count_nonzero(sizes > NEGLIGIBLE * np.abs(centre).mean())
+        samples.is_sparse |= bool(2 * moved < sizes.size)
+        return bool(moved)
 
     def _fed(self, rows: Sequence[int]) -> dict[str, Value]:
         return {name: fed(self.graph, name, array[rows], name in self.codes) for name, array in self.feeds.items()}

@@ -9,7 +9,7 @@ import numpy as np
 from accelcheck.golden.evaluation import evaluate
 from accelcheck.golden.quantizers import STEP_OPS
 from accelcheck.golden.roundings import PRODUCTS
-from accelcheck.golden.verdict import Arrays, Verdict, rows_of
+from accelcheck.golden.verdict import Arrays, Verdict, frames_of, rows_of
 from accelcheck.golden.yardstick import Yardstick
 from accelcheck.ir.comparison import first_difference, unequal_frames
 from accelcheck.ir.graph import Graph, layer_name
@@ -62,11 +62,12 @@ def _wrong_layer(whole: Yardstick, known: Arrays, name: str, got: Array) -> Verd
     layer = Yardstick(replace(whole.terms, rounded=feeds.keys() - whole.feeds.keys()), feeds, expected)
     rows = unequal_frames({name: got}, expected)
     verdicts = layer.by_bounds(rows, {name: got[rows]}, searches=True)
-    left = np.array([each.frame for each in verdicts if each.is_open], np.intp)
-    verdicts = [each for each in verdicts if not each.is_open] + layer.by_spread(left, {name: got[left]})
+    left = frames_of(undecided := [each for each in verdicts if each.is_open])
+    verdicts = [each for each in verdicts if not each.is_open] + layer.settle(undecided, {name: got[left]})
     for verdict in verdicts:
         if verdict.difference:
             return replace(verdict, difference=replace(verdict.difference, layer=layer_name(nodes)))
+    left = frames_of([each for each in verdicts if each.is_sampled])
     if not (drift := layer.drift(left, {name: got[left]})):
         return None
     frame = int(left[0])

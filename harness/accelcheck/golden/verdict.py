@@ -21,6 +21,8 @@ class Verdict:
     """Where the difference is."""
     is_open: bool = False
     """Bounds neither explain the frame nor rule it out."""
+    has_few_choices: bool = False
+    """A longer search could try all the likely ways in which its borderline values fall."""
     is_sampled: bool = False
     is_loose: bool = False
     """The spread is a large share of the outputs themselves."""

@@ -14,14 +14,14 @@ from accelcheck.golden.roundings import PRODUCTS, working_format
 from accelcheck.golden.sampled import Sampled
 from accelcheck.golden.search import MOST_CHOICES, Candidate, search
 from accelcheck.golden.undefined import undefined_elements
-from accelcheck.golden.verdict import Arrays, Verdict, rows_of
+from accelcheck.golden.verdict import Arrays, Verdict, frames_of, rows_of
 from accelcheck.ir.comparison import Agreement, unequal_frames
 from accelcheck.ir.vacuity import Rules
 from accelcheck.ir.values import Array, is_float
 
 SEARCH_LIMIT = 512
 """Evaluations for one frame of a small model."""
-_SEARCH_ELEMENTS = 1 << 23
+_SEARCH_ELEMENTS, _LONG_SEARCH_ELEMENTS = 1 << 23, 1 << 25
 # Evaluating a node for one frame alone costs as much as this many elements.
 _CALL_ELEMENTS = 1 << 12
 _FULL_SEARCHES = 3
@@ -39,6 +39,7 @@ class Yardstick:
         made = (self.graph.tensors.get(name) for node in self.nodes for name in node.outputs)
         self.elements = max(1, sum(math.prod(tensor.frame_shape) for tensor in made if tensor))
         self._searched = 0
+        self._searched_in_vain = False
         self._bounds_help = self.is_shallow
 
     @property
@@ -62,8 +63,9 @@ class Yardstick:
         if any(each.difference and not each.is_open for each in verdicts):
             return False
         left = np.flatnonzero([each.is_open for each in verdicts])
-        rows, outputs = rows[left], rows_of(outputs, left)
-        return not any(each.difference for each in self.by_spread(rows, outputs)) and not self.drift(rows, outputs)
+        outputs = rows_of(outputs, left)
+        found = self.settle([verdicts[index] for index in left], outputs, searches=False)
+        return not any(each.difference for each in found) and not self.drift(rows[left], outputs)
 
     def by_bounds(self, rows: Array, outputs: Arrays, searches: bool, tapped: Arrays | None = None) -> list[Verdict]:
         """With `tapped`, these inner tensors are judged too, and show which way their borderline values went."""
@@ -71,9 +73,8 @@ class Yardstick:
             return [Verdict(row, "wrong", is_open=True) for row in rows.tolist()]
         terms, observed = self.terms, {**(tapped or {}), **outputs}
         terms = replace(terms, codes={*terms.codes, *observed}) if terms.codes else terms
-        undefined = undefined_elements(self.graph, rows_of(self.feeds, rows), list(observed), self.terms.codes)
-        evaluator = BoundedEvaluator(terms, rows_of(self.feeds, rows), observed, undefined)
-        evaluator.run(candidates := [Candidate(index) for index in range(len(rows))])
+        evaluator, candidates = self._evaluated(terms, rows, observed)
+        undefined = evaluator.unjudged
         if searches and not tapped and all(each.difference and len(each.open) > MOST_CHOICES for each in candidates):
             self._bounds_help = False
         verdicts = []
@@ -89,8 +90,15 @@ class Yardstick:
             difference = candidate.difference
             if tapped and difference:
                 difference = replace(difference, layer=evaluator.layer(candidate.tensor))
-            verdicts.append(Verdict(row, "wrong", difference, candidate.tensor, is_open=outcome))
+            verdicts.append(Verdict(row, "wrong", difference, candidate.tensor, outcome, candidate.has_few_choices))
         return verdicts
+
+    def _evaluated(self, terms: Terms, rows: Array, observed: Arrays) -> tuple[BoundedEvaluator, list[Candidate]]:
+        feeds = rows_of(self.feeds, rows)
+        undefined = undefined_elements(self.graph, feeds, list(observed), self.terms.codes)
+        evaluator = BoundedEvaluator(terms, feeds, observed, undefined)
+        evaluator.run(candidates := [Candidate(index) for index in range(len(rows))])
+        return evaluator, candidates
 
     def _settled(self, evaluator: BoundedEvaluator, candidate: Candidate, searches: bool) -> Candidate | bool:
         """As `search`."""
@@ -111,8 +119,30 @@ class Yardstick:
     def sampled(self) -> Sampled:
         return Sampled(self.terms, self.feeds, self.expected)
 
-    def by_spread(self, rows: Array, outputs: Arrays) -> list[Verdict]:
-        return self.sampled.verdicts(rows, outputs) if len(rows) else []
+    def settle(self, verdicts: Sequence[Verdict], outputs: Arrays, searches: bool = True) -> list[Verdict]:
+        """Last verdicts on frames that bounds left open.
+
+        Where steps seldom turn, the right results are few, however far apart. A spread would let all between them
+        pass, so a search must find the device's among them.
+        """
+        rows, found = frames_of(verdicts), {}
+        few = np.flatnonzero([each.has_few_choices for each in verdicts])
+        for index in few[self.sampled.seldom_turn(rows[few])].tolist() if len(few) else ():
+            verdict = replace(verdicts[index], is_open=False)
+            if searches and not self._searched_in_vain:
+                verdict = self._searched_longer(verdict, rows_of(outputs, [index]))
+            found[verdict.frame] = verdict
+        if len(left := np.flatnonzero([row not in found for row in rows.tolist()])):
+            found |= {each.frame: each for each in self.sampled.verdicts(rows[left], rows_of(outputs, left))}
+        return [found[row] for row in rows.tolist()]
+
+    def _searched_longer(self, verdict: Verdict, outputs: Arrays) -> Verdict:
+        evaluator, (first,) = self._evaluated(self.terms, np.array([verdict.frame]), outputs)
+        outcome = search(first, evaluator.run, min(SEARCH_LIMIT, max(32, _LONG_SEARCH_ELEMENTS // self.elements)))
+        if isinstance(outcome, Candidate):
+            return Verdict(verdict.frame, "borderline", moves=outcome.moves)
+        self._searched_in_vain = True
+        return verdict
 
     def drift(self, rows: Array, outputs: Arrays) -> str:
         return self.sampled.drift(rows, outputs) if len(rows) else ""
