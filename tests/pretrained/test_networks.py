@@ -9,6 +9,7 @@ import pytest
 from onnx import numpy_helper
 
 from accelcheck import Artifact, Backend, Bench, Job, load
+from accelcheck.models import OnnxModel
 from accelcheck.plugin import registry
 from pretrained.models import write
 
@@ -26,16 +27,16 @@ def path_of(tmp_path_factory):
 def test_it_passes(path_of, name, backend):
     run = Bench("cpu", backend).compile(path_of(name)).run()
     if (name, backend) == ("resnet_int8", "openvino"):
-        # For the fault that the last test shows.
+        # For the fault that the last two tests show.
         run.assert_fails("outputs", match="frames differ")
     else:
         run.assert_passed()
 
 
-class WeightsOff(Backend):
+class Substituting(Backend):
     """Compiles the model in `path` in place of the one that it is given."""
 
-    name, families = "weights-off", ("cpu",)
+    name, families = "substituting", ("cpu",)
 
     def __init__(self, backend, path, has_taps):
         self.backend, self.path, self.has_taps = registry.find_backend(backend), path, has_taps
@@ -64,7 +65,7 @@ def with_weights_off(path, place, folder):
 )
 @pytest.mark.parametrize("name", NETWORKS)
 def test_it_fails_with_one_layers_weights_off(path_of, tmp_path, name, backend, place, has_taps):
-    faulty = WeightsOff(backend, with_weights_off(path_of(name), place, tmp_path), has_taps)
+    faulty = Substituting(backend, with_weights_off(path_of(name), place, tmp_path), has_taps)
     Bench("cpu", faulty).compile(path_of(name)).run().assert_fails("outputs", match="frames differ|together|one layer")
 
 
@@ -94,3 +95,20 @@ def test_openvino_does_not_round_a_convolution_that_it_fuses_with_a_residual_add
     without_rounding = np.clip(np.rint((sums + skipped) / scale) + zero, -128, 127)
     assert np.mean(got != right) > 0.2
     assert np.mean(got != without_rounding) < 0.001
+
+
+def test_that_is_all_that_is_wrong_with_it(path_of):
+    """Its outputs pass for a model that only clips there. Weights of 7 bits saturate on no processor."""
+    path = path_of("resnet_int8_reduced")
+    proto = onnx.load(path)
+    makers = {node.output[0]: node for node in proto.graph.node}
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
+    for add in [node for node in proto.graph.node if node.op_type == "Add"]:
+        dequantizer = makers[add.input[0]]
+        scale, zero = (constants[name].astype(np.float32).item() for name in dequantizer.input[1:])
+        ends = [numpy_helper.from_array(np.float32((end - zero) * scale), f"{add.name}{end}") for end in (-128, 127)]
+        proto.graph.initializer.extend(ends)
+        operands = [makers[dequantizer.input[0]].input[0], *(end.name for end in ends)]
+        dequantizer.CopyFrom(onnx.helper.make_node("Clip", operands, dequantizer.output))
+    backend = Substituting("openvino", path, has_taps=False)
+    Bench("cpu", backend).compile(OnnxModel("clipping", lambda: proto)).run().assert_passed()

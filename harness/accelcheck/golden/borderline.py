@@ -141,16 +141,17 @@ class BoundedEvaluator:
         position, radius = rules.position(stairs, x, other if other and node.inputs[1] in self.graph.tensors else None)
         steps, low, high = (np.array(stairs.step(position + side * radius), np.float64) for side in (0, -1, 1))
         chosen, is_open = steps, bool(np.any(low < high))
+        ends: list[Array] = []
         if is_open and (witness := self.witnesses.get(node.outputs[0])) is not None:
             claimed = stairs.unwrap(witness[[candidate.frame for candidate in candidates]].reshape(steps.shape))
             allowed = (low <= claimed) & (claimed <= high) & (claimed % 1 == 0)
             if _is_bipolar(stairs, position):
                 allowed &= claimed != 0
             chosen = np.where(allowed, claimed, steps)
+            # For the message, a step that is too far keeps the room that it had.
+            ends = [np.where(claimed < low, low, np.where(claimed > high, high, chosen))] if self.starts else []
         elif is_open and self.starts:
-            y = rules.given(stairs.wrap(steps))
-            ends = (np.abs(real(stairs.wrap(end)).astype(np.float64) - y.centre) for end in (low, high))
-            return Bounded(y.value, y.radius + np.fmax(*ends), y.exact & (low == high))
+            ends = [low, high]
         elif is_open:
             cost = 0.1 + sum(
                 (stairs.step(position - radius / share) == stairs.step(position + radius / share)) * weight
@@ -165,7 +166,11 @@ class BoundedEvaluator:
             outward = moved * position
             ways = {"up": moved > 0, "down": moved < 0, "away from zero": outward > 0, "toward zero": outward < 0}
             _note_moves(candidates, ways)
-        return rules.given(stairs.wrap(chosen))
+        y = rules.given(stairs.wrap(chosen))
+        if not ends:
+            return y
+        reach = np.fmax.reduce([np.abs(real(stairs.wrap(end)).astype(np.float64) - y.centre) for end in ends])
+        return Bounded(y.value, y.radius + reach, y.exact & (reach == 0))
 
     def _allowed(self, name: str, golden: Bounded, as_codes: bool) -> Array:
         if as_codes and isinstance(golden.value, Quantized):
