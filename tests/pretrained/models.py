@@ -6,6 +6,7 @@ python tests/pretrained/models.py FOLDER
 import shutil
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,21 @@ from accelcheck.models.writer import Writer
 IMAGE = (3, 224, 224)
 
 
+@cache
+def _downloaded():
+    """All files at once, so that the hub is asked over one connection."""
+    files = [("timm/resnet18.a1_in1k", "model.safetensors")]
+    files += [("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx") for name in ("model", "model_quantized")]
+    return {file: hf_hub_download(repository, file) for repository, file in files}
+
+
 class _ResNet18(Writer):
     """timm's layers, with each BatchNormalization folded into its convolution, as exporters do."""
 
     def __init__(self, dtype):
         super().__init__()
         self.dtype = dtype
-        self.weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+        self.weights = load_file(_downloaded()["model.safetensors"])
 
     def conv(self, x, name, norm, stride):
         weights = self.weights[f"{name}.weight"].astype(np.float64)
@@ -96,7 +105,7 @@ def quantized_resnet18(form, **options):
 
 def minilm(file="model.onnx"):
     """The path of a file of Xenova/all-MiniLM-L6-v2, as downloaded. "model_quantized.onnx" is its 8-bit form."""
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"))
+    return Path(_downloaded()[f"onnx/{file}"])
 
 
 MODELS = {
