@@ -16,7 +16,6 @@ NETWORKS = int(os.environ.get("ACCELCHECK_NETWORKS", "6"))
 FRAMES = 20
 # How far one layer's weights are off. bfloat16 has an eighth of float16's precision.
 SIZES = {"float64": 1e-9, "float32": 0.001, "float16": 0.05, "bfloat16": 0.4, "float8": 0.05}
-LEAST_CAUGHT = 0.9
 
 
 class Plain(Backend):
@@ -78,5 +77,6 @@ def test_planted_faults_are_caught(kind):
                     missed_with_taps.append(missed[-1])
     total = NETWORKS * len(FAULTS)
     shares = f"{total - len(missed)} of {total} by outputs alone, {total - len(missed_with_taps)} with taps"
-    print(f"\n{kind}, weights {SIZES[kind]:g} off: caught {shares}. Missed: {missed_with_taps}")
-    assert len(missed_with_taps) <= (1 - LEAST_CAUGHT) * total, missed_with_taps
+    print(f"\n{kind}, weights {SIZES[kind]:g} off: caught {shares}.")
+    assert not missed_with_taps
+    assert len(missed) <= total / 4, missed
