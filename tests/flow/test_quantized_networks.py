@@ -81,7 +81,7 @@ def test_it_fails_with_one_weight_one_step_off(cli, tmp_path, form):
     np.save(outputs := tmp_path / "y.npy", *by_onnxruntime(accelcheck.load(faulty_path), {"x": x}).values())
     status, printed = cli("verify", path, "--target", "cpu", "--inputs", inputs, "--device-outputs", outputs)
     assert status == 1
-    assert "of 40 frames differ" in printed or "together they are wrong" in printed
+    assert "of 40 frames differ" in printed or "together are wrong" in printed
 
 
 def there_and_back(scale, zero, **attributes):

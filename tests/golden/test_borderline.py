@@ -1,12 +1,17 @@
 """A frame passes only under one consistent choice of its borderline values."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
+from accelcheck.golden.borderline import Terms
 from accelcheck.golden.comparing import compare
 from accelcheck.golden.evaluation import evaluate
+from accelcheck.golden.tapped import by_layers
+from accelcheck.golden.yardstick import Yardstick
 from accelcheck.models.writer import Writer
 from accelcheck.rewrites import chain, model_of
+from float_graphs import Network, rounding_every_step
 
 F = np.float32
 SCALE = F(0.037)
@@ -95,6 +100,47 @@ def test_borderline_values_that_fall_both_ways_are_not():
     model, above = chain((1, 40), QUANT), np.nextafter(F(2.5 * SCALE), F(1))
     comparison = judged(model, [[ON_A_STEP, above] * 20], [[3 * SCALE, 2 * SCALE] * 20])
     assert str(comparison) == "0 of 1 frames exact, 1 borderline"
+
+
+@pytest.mark.parametrize("by_difference", [False, True])
+def test_a_maximum_equals_one_of_its_inputs_however_they_were_rounded(by_difference):
+    writer, rng = Writer(), np.random.default_rng(0)
+    y = writer.node("MatMul", writer.input("input", (1, 8)), writer.constant(rng.normal(size=(8, 8))))
+    operands = (y, writer.node("ReduceMax", y, axes=[1]))
+    is_top = writer.node("Equal", *((writer.node("Sub", *operands), writer.constant(0)) if by_difference else operands))
+    model, x = model_of(writer, writer.node("Where", is_top, y, writer.constant(0))), rng.normal(size=(6, 8))
+    right = model.golden(x)
+    assert not judged(model, x, right * F(1 + 2e-7)).failed
+    assert judged(model, x, 0 * right).counts["wrong"] == judged(model, x, 0.6 * right).counts["wrong"] == 6
+
+
+@pytest.mark.parametrize("seed", [0, 13])
+def test_a_device_that_sums_in_bfloat16_may_pick_other_peaks(seed):
+    net = Network(ml_dtypes.bfloat16, np.random.default_rng(seed))
+    shape = (1, 6, net.width)
+    y = net.dense(net.activated(net.input("x", shape, net.dtype)))
+    x = np.random.default_rng(seed).uniform(-1, 1, (20, *shape[1:])).astype(net.dtype)
+    sums = rounding_every_step(net.model({y: shape}, 22, net.dtype), x)[y]
+    is_top = net.node("Equal", y, net.node("ReduceMax", y, net.constant([1], np.int64)))
+    model = model_of(net, name := net.node("Where", is_top, y, net.number(0)), opset=22)
+    peaks, expected = sums * (sums == sums.max(1, keepdims=True)), model.evaluate({"x": x})
+    assert not model.compare({"x": x}, expected, {name: peaks}).failed
+    assert model.compare({"x": x}, expected, {name: sums}).failed
+
+
+def test_a_tap_after_a_clip_does_not_hide_the_tap_before_it():
+    model = chain((1, 1), QUANT, ("Clip", 0.0, float(SCALE)), ("Mul", 1.0), ("MatMul", [[1.0]]))
+    graph, feeds = model.graph, {"input": np.full((1, 1), ON_A_STEP)}
+    taps = {"Quant_0_out": np.full((1, 1), 3 * SCALE), "Clip_1_out": np.full((1, 1), SCALE)}
+    yardstick = Yardstick(Terms(graph), feeds, model.evaluate(feeds))
+    assert [each.agreement for each in by_layers(yardstick, np.array([0]), taps)] == ["borderline"]
+
+
+def test_an_index_that_picks_a_row_may_go_either_way_at_a_near_tie():
+    writer = Writer()
+    index = writer.node("ArgMax", writer.node("Mul", writer.input("input", (1, 4)), writer.constant(0.3)), axis=1)
+    model = model_of(writer, writer.node("Gather", writer.constant([5.0, 5.5, 90, 70]), index))
+    assert [judged(model, NEAR, [[value]]).failed for value in (5, 5.5, 90)] == [False, False, True]
 
 
 def test_a_value_between_two_steps_is_neither():

@@ -180,6 +180,17 @@ def test_an_overflow_on_the_way_may_happen_or_not():
     assert not judged(model, [[100.5, 0.5]], [[np.inf, 0.5]]).failed
     assert not judged(model, [[100.5, 0.5]], [[100.5, 0.5]]).failed
     assert judged(model, [[100.5, 0.5]], [[np.inf, 0.51]]).failed
+    assert judged(model, [[100.5, 0.5]], [[7, 0.5]]).failed
+
+
+def test_a_flat_image_in_a_half_normalisation_has_one_right_result():
+    writer = Writer()
+    ones, zeros = (writer.constant([value], np.float16) for value in (1, 0))
+    normalized = writer.node("InstanceNormalization", writer.input("x", (1, 1, 24, 24), np.float16), ones, zeros)
+    model, x = model_of(writer, normalized), np.full((1, 1, 24, 24), 0.9)
+    x[..., :3, :3] = 0.5
+    assert not judged(model, x, model.golden(x) * 1.001).failed
+    assert all(judged(model, x, np.full_like(x, value)).failed for value in (np.nan, 1000, 0))
 
 
 def test_an_output_with_no_elements_is_no_obstacle():

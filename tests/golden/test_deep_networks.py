@@ -237,7 +237,7 @@ def test_a_deep_half_network_passes_though_it_sums_in_half(half):
     [
         (lambda y: 0 * y, "30 of 30 frames differ.* would pass a dead device too"),
         (lambda y: y * 1.05, "frames differ"),
-        (lambda y: y * 1.006, r"together they are wrong. .* the values are 0\.[56]\d*% too large on average"),
+        (lambda y: y * 1.006, r"together are wrong. .* the values are 0\.[56]\d*% too large on average"),
         (
             lambda y: y + np.random.default_rng(0).choice([-0.02, 0.02], y.shape),
             "times as large as those of rounding",
@@ -247,6 +247,14 @@ def test_a_deep_half_network_passes_though_it_sums_in_half(half):
 )
 def test_errors_that_are_small_but_are_not_rounding_fail(half, change, words):
     judged(half, change).assert_fails("outputs", match=words)
+
+
+def test_a_small_fault_that_comes_late_in_a_long_run_fails(half):
+    build, inputs, _ = half
+    inputs = np.random.default_rng(1).uniform(-1, 1, (150, *inputs.shape[1:]))
+    outputs = build.model.golden(inputs)
+    outputs[80:96] *= np.float16(1.008)
+    build.run(inputs=inputs, device_outputs=outputs).assert_fails("outputs", match=r"frames \d+ to \d+ together")
 
 
 def test_one_frame_whose_errors_are_each_in_bounds_and_too_large_together_fails():

@@ -173,7 +173,7 @@ SLIGHT = "y.astype(float) * 1.007"
 def test_frames_that_fail_only_together_are_left_to_verify(plugin, cli, monkeypatch, tmp_path):
     plugin.backend = Faulty(SLIGHT)
     save_half_network()
-    assert "together they are wrong" in reduce_to_folder(cli, "--inputs", "x.npy", "--time-limit", "1e-9")
+    assert "together are wrong" in reduce_to_folder(cli, "--inputs", "x.npy", "--time-limit", "1e-9")
     script = tmp_path / "reduced/reproduce.py"
     for expected in (1, 0):
         with pytest.raises(SystemExit) as exited:

@@ -5,6 +5,7 @@ that, it is marked exact where no operation so far, as the model writes it, had 
 then take the very step that the model does. docs/comparison.md gives the rules and the reasons.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -158,9 +159,11 @@ def _carried(node: Node, inputs: Sequence[Bounded | None], results: Sequence[Arr
     radii = [np.zeros(y.shape) for y in results]
     if not any(x is not None and x.radius.any() for x in inputs):
         return radii
-    for sign in (-1, 1):
+    # A condition goes either way, whichever way the values go.
+    for first, sign in itertools.product((-1, 1), repeat=2) if node.op == "Where" else ((-1, -1), (1, 1)):
+        ends = [x.end(sign if index else first) if x else None for index, x in enumerate(inputs)]
         # The further outputs of a selection are indices.
-        reached = apply_real(node, [x.end(sign) if x else None for x in inputs])[: None if node.op == "Split" else 1]
+        reached = apply_real(node, ends)[: None if node.op == "Split" else 1]
         for radius, y, end in zip(radii, results, reached, strict=False):
             way = np.abs(end.astype(np.float64) - y.astype(np.float64))
             # An end outside the operator's domain leaves the result without a bound.

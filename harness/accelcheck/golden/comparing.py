@@ -1,5 +1,6 @@
 """Compares what a device gave with the golden model: frame by frame, then the frames together, then layer by layer."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
@@ -20,7 +21,7 @@ from accelcheck.ir.values import Array
 _BATCH_ELEMENTS = 1 << 23
 # A wrong frame takes every sample, and further ones only refine a count.
 _SAMPLED_ELEMENTS_AFTER_FAILURE = 1 << 22
-_MOST_FRAMES_FOR_DRIFT = 64
+_MOST_FRAMES_FOR_DRIFT, _FRAMES_IN_PART, _KEPT_FRAMES = 64, 16, 3
 _DRIFT_ELEMENTS = 1 << 26
 _FRAMES_FOR_LAYERS = 2
 # No float32 rounding is this share of a frame's largest value, and any step of 8 bits is.
@@ -61,10 +62,12 @@ class _Comparing:
     def __init__(self, yardstick: Yardstick, observed: Arrays, taps: Taps | None) -> None:
         self.yardstick, self.observed, self.opinions = yardstick, observed, Opinions(yardstick, observed, taps)
         self.result = Comparison(frame_count(yardstick.feeds))
-        self.sampled: list[int] = []
-        """The first frames that passed by the spread."""
+        self.window: list[int] = []
+        """Frames that passed by the spread, and are still to be judged together."""
+        self.first: list[int] = []
+        """The first few that passed by the spread, or else that are wrong together."""
         self.turned: list[int] = []
-        """Those of them in which steps were turned."""
+        """The first few in which steps were turned."""
         self.left_after_failure = _SAMPLED_ELEMENTS_AFTER_FAILURE
 
     def comparison(self) -> Comparison:
@@ -73,14 +76,10 @@ class _Comparing:
         batch = max(2, _BATCH_ELEMENTS // yardstick.elements)
         for start in range(0, len(suspects), batch):
             self._add(self._judged(suspects[start : start + batch]))
-        if self.sampled and not result.failed:
-            rows = np.array(self.sampled)
-            if drift := yardstick.drift(rows, rows_of(self.observed, rows)):
-                result.drift = f"each frame is within its bounds, but together they are wrong. {drift}"
-            all_are_wide = (yardstick.is_narrow or result.drift) and not yardstick.terms.tolerance
-            wide = rows if all_are_wide else np.array(self.turned)
-            if len(wide) and yardstick.has_layers and not yardstick.terms.codes:
-                self.opinions.judge_layers(wide[:_FRAMES_FOR_LAYERS], result)
+        self._judge_together()
+        wide = self.first if (yardstick.is_narrow or result.drift) and not yardstick.terms.tolerance else self.turned
+        if wide and not result.counts["wrong"] and yardstick.has_layers and not yardstick.terms.codes:
+            self.opinions.judge_layers(np.array(wide), result)
         result.rules = yardstick.rules
         return result
 
@@ -100,11 +99,28 @@ class _Comparing:
             result.loose_frames += each.is_loose
             result.moves += each.moves
             result.unjudged += each.unjudged
-            if each.is_sampled and not each.difference and len(self.sampled) < most:
-                self.sampled.append(each.frame)
-                self.turned += [each.frame] if each.agreement == "spread" else []
-            elif each.is_sampled:
-                del yardstick.sampled.spread.frames[each.frame]
+            if each.is_sampled and not each.difference:
+                self.window.append(each.frame)
+                self.first = [*self.first, each.frame][:_FRAMES_FOR_LAYERS]
+            if each.agreement == "spread":
+                self.turned = [*self.turned, each.frame][:_FRAMES_FOR_LAYERS]
+            if len(self.window) >= most:
+                self._judge_together()
+
+    def _judge_together(self) -> None:
+        """The whole window shows a small fault, and its parts one that comes late."""
+        window, self.window = self.window, []
+        parts = itertools.batched(window, _FRAMES_IN_PART, strict=False) if len(window) > _FRAMES_IN_PART else ()
+        for rows in map(np.array, [window, *parts] if window and not self.result.failed else ()):
+            if drift := self.yardstick.drift(rows, rows_of(self.observed, rows)):
+                frames = f"frames {rows[0]} to {rows[-1]}"
+                self.result.drift = f"each frame is within its bounds, but {frames} together are wrong. {drift}"
+                self.first = rows[:_FRAMES_FOR_LAYERS].tolist()
+                break
+        # The first frames are asked about again, when dead devices are tried.
+        for row in window:
+            if row > _KEPT_FRAMES:
+                del self.yardstick.sampled.spread.frames[row]
 
     def _is_far(self, frame: int) -> bool:
         pairs = ((self.observed[name][frame], array[frame]) for name, array in self.yardstick.expected.items())

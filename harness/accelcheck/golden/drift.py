@@ -40,9 +40,10 @@ class Errors:
 
     @property
     def is_loose(self) -> bool:
-        """Whether the errors that would pass come near the size of the outputs, and the device's are not small."""
-        size, reach = np.linalg.norm(self.expected), np.linalg.norm(self.samples, axis=1).max(initial=0)
-        return bool(2 * _FRAME_MARGIN * reach > size and 20 * np.linalg.norm(self.device) > size)
+        """Whether the device is 5% off, and a quarter of the elements could be off by half the outputs' size."""
+        size = np.sqrt(np.mean(self.expected**2))
+        is_far = 20 * np.sqrt(np.mean(self.device**2)) > size
+        return bool(is_far and 8 * np.quantile(np.abs(self.samples).max(0, initial=0), 0.75) > size)
 
     @property
     def is_too_large(self) -> bool:

@@ -68,7 +68,8 @@ def variance_error(node: Node, kind: Format, x: Array) -> Array | None:
         case _:
             return None
     mean, variance = x.mean(axes, np.float64, keepdims=True), x.var(axes, np.float64, keepdims=True)
-    ulp = min(kind.ulp, FLOAT32.ulp) if node.op in ("LayerNormalization", "GroupNormalization") else kind.ulp
+    # In a narrow type one pass is no answer, unless ONNX writes it so.
+    ulp = kind.ulp if node.op == "MeanVarianceNormalization" else min(kind.ulp, FLOAT32.ulp)
     error = ulp * (1 + math.sqrt(x.size / mean.size) / 2) * mean**2
     under_root = variance + (0 if node.op == "MeanVarianceNormalization" else get("epsilon", 1e-5))
     # `error` has a margin of two.

@@ -34,6 +34,8 @@ class Noise:
     sample: int
     node: int
     frame: int
+    loudness: float = 1
+    """What `like` is multiplied by."""
     draws: int = 0
 
     def _key(self, *more: int) -> int:
@@ -49,9 +51,12 @@ class Noise:
         if self.sample % 2:
             bits = np.atleast_1d(x).astype(np.float32, copy=False).view(np.uint32) ^ np.uint32(self._key())
             bits *= np.uint32(self._key() | 0x4000_0001)
-            return np.multiply(bits.view(np.int32), np.float32(2.0**-31), dtype=np.float32).reshape(x.shape)
+            return np.multiply(bits.view(np.int32), np.float32(self.loudness * 2.0**-31), dtype=np.float32).reshape(
+                x.shape
+            )
         table, noise = _table(max(1 << 16, 2 << x.size.bit_length())), np.empty_like(x, np.float32)
-        noise.ravel("K")[:] = table[self._key(self.frame) % (len(table) // 2) :][: x.size]
+        numbers = table[self._key(self.frame) % (len(table) // 2) :][: x.size]
+        np.multiply(numbers, np.float32(self.loudness), out=noise.ravel("K"))
         return noise
 
     def scaled(self, x: Array, share: float) -> Array:
@@ -107,6 +112,9 @@ def _within_own_error(node: Node, operands: Sequence[Array | None], kind: Format
     error = roundings.own_error(node, kind, y, *operands)
     if not np.isfinite(error.max(initial=0)):
         error = np.nan_to_num(error, posinf=0)
+    if node.op == "Sub":
+        # Equal operands cancel in any type.
+        error = error * (y != 0)
     change = noise.like(y)
     # An approximation errs one way more than the other.
     change += noise.shared()[0] / 4
@@ -156,6 +164,7 @@ def _summed(node: Node, operands: Sequence[Array | None], kind: Format, noise: N
             moved[0] = x * (1 + 2 * rounding * along(noise.shared(x.shape[axis]), axis, x.ndim))
     results = operators.apply_real(node, moved)
     if (x := operands[0]) is not None and (error := variance_error(node, kind, x)) is not None:
+        error = error if noise.sample % 2 else np.nan_to_num(error, nan=1)
         results = _with_gain(node, moved, results, noise.like(error) * error)
     for index, y in enumerate(results):
         if is_float(y.dtype):

@@ -29,6 +29,42 @@ def is_step(graph: Graph, node: Node) -> bool:
     return not is_float(result) or result.itemsize == 1
 
 
+def meets_itself(graph: Graph, node: Node) -> bool:
+    """Whether a step turns on a tensor's equality with a selection from itself, as in a search for its maximum.
+
+    Equal elements are then equal however they were rounded, which radii cannot tell.
+    """
+    readers = graph.consumers(node.outputs[0])
+    if node.op not in COMPARISONS and not (node.op == "Sub" and any(is_step(graph, each) for each in readers)):
+        return False
+    operands = graph.varying(node)
+    if len(operands) != 2 or not _holds_floats(graph, operands):
+        return False
+    return not _selected_from(graph, operands[0]).isdisjoint(_selected_from(graph, operands[1]))
+
+
+def _follows_itself(graph: Graph, step: Node) -> bool:
+    makers = (graph.producers.get(name) for name in graph.varying(step))
+    return any(node and node.op == "Sub" and meets_itself(graph, node) for node in makers)
+
+
+def can_be_pushed(graph: Graph, node: Node) -> bool:
+    """Whether it is a step whose input may be moved alone, element by element."""
+    if not is_step(graph, node) or node.inputs[0] not in graph.tensors:
+        return False
+    is_alone = not meets_itself(graph, node) and not _follows_itself(graph, node)
+    return is_alone and graph.tensors[node.inputs[0]].shape == graph.tensors[node.outputs[0]].shape
+
+
+def _selected_from(graph: Graph, name: str) -> set[str]:
+    found, waiting = {name}, [name]
+    while waiting:
+        if (node := graph.producers.get(waiting.pop())) and roundings.only_selects(node):
+            waiting += (new := set(graph.varying(node)) - found)
+            found |= new
+    return found
+
+
 def _joins(graph: Graph, node: Node) -> int:
     """Whether the errors of several elements meet in each result."""
     if roundings.only_selects(node) or not _holds_floats(graph, node.outputs):
@@ -38,6 +74,8 @@ def _joins(graph: Graph, node: Node) -> int:
 
 def _has_rule(graph: Graph, node: Node) -> bool:
     if node.op == "BatchNormalization" and graph.varying(node) != [node.inputs[0]]:
+        return False
+    if meets_itself(graph, node):
         return False
     if node.op in RANKING_OPS or is_step(graph, node) or roundings.only_selects(node):
         return True
@@ -62,6 +100,8 @@ def is_shallow(graph: Graph, nodes: Sequence[Node], integer_sums: bool) -> bool:
         is_exact = integer_sums and all(
             graph.tensors[name].is_integer for name in node.outputs if name in graph.tensors
         )
+        if meets_itself(graph, node) and not integer_sums:
+            return False
         if is_step(graph, node) or is_exact or not _holds_floats(graph, (*node.inputs, *node.outputs)):
             depth = 0
         elif node.op in PRODUCTS and not roundings.working_format(graph, node).is_narrow:
@@ -76,6 +116,13 @@ def is_shallow(graph: Graph, nodes: Sequence[Node], integer_sums: bool) -> bool:
     return True
 
 
+def _reads_index(graph: Graph, node: Node) -> bool:
+    """A radius on an index says nothing of the element that it picks."""
+    if not roundings.only_selects(node) or node.op in ("Where", "Concat", "Max", "Min", "Clip"):
+        return False
+    return node.op == "OneHot" or any(name in graph.tensors for name in node.inputs[1:])
+
+
 def tail_starts(graph: Graph, nodes: Sequence[Node], outputs: Collection[str], shown: Collection[str]) -> list[str]:
     """The tensors after the last sums, from which bounds are carried to `outputs`.
 
@@ -87,9 +134,13 @@ def tail_starts(graph: Graph, nodes: Sequence[Node], outputs: Collection[str], s
         if not (read := [name for name in node.outputs if name in joins]):
             continue
         count = max(joins[name] for name in read) + _joins(graph, node)
+        # The step after such a difference must see it sampled too.
+        if is_step(graph, node) and _follows_itself(graph, node):
+            starts += read
+            continue
         makes_index = node.op in RANKING_OPS or len(node.outputs) > 1 or (node.op == "Cast" and is_step(graph, node))
-        reads_index = node.op not in ("Where", "Concat") and roundings.only_selects(node) and graph.varying(node)[1:]
-        is_carried = _has_rule(graph, node) and not reads_index and (not makes_index or node.outputs[-1] in shown)
+        is_carried = _has_rule(graph, node) and not _reads_index(graph, node)
+        is_carried = is_carried and (not makes_index or node.outputs[-1] in shown)
         if is_carried and count <= _MOST_TAIL_JOINS:
             joins |= {name: max(count, joins.get(name, 0)) for name in graph.varying(node)}
         else:

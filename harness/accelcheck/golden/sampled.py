@@ -86,8 +86,8 @@ class Sampled:
     def _within(self, rows: Array, outputs: Arrays, count: int) -> list[Verdict]:
         samples = self.spread.draw(rows.tolist(), count)
         unjudged = {
-            name: np.stack([np.broadcast_to(each.lost[name], each.centre[name].shape) for each in samples])
-            for name in outputs
+            name: np.stack([_unjudged(each, name, got) for each, got in zip(samples, frames, strict=True)])
+            for name, frames in outputs.items()
         }
         feeds, candidates = rows_of(self.feeds, rows), [Candidate(index) for index in range(len(rows))]
         starts = self._starts(samples, self._tail_starts)
@@ -161,6 +161,12 @@ class Sampled:
             if not found:
                 break
         return found
+
+
+def _unjudged(samples: Samples, name: str, got: Array) -> Array:
+    """An overflow on the way excuses what is not a finite number, and no other value."""
+    is_finite = np.isfinite(got.astype(np.float64)).reshape(samples.centre[name].shape)
+    return samples.lost[name] | (samples.may_overflow.get(name, False) & ~is_finite)
 
 
 def _evened(farthest: Array) -> Array:

@@ -13,7 +13,7 @@ from accelcheck.golden.cores import in_parallel
 from accelcheck.golden.drift import NEGLIGIBLE
 from accelcheck.golden.evaluation import chunks, fed
 from accelcheck.golden.jitter import Noise, jittered
-from accelcheck.golden.reach import is_step
+from accelcheck.golden.reach import can_be_pushed, is_step, meets_itself
 from accelcheck.golden.roundings import format_of, working_format
 from accelcheck.ir.graph import Graph
 from accelcheck.ir.node import Node
@@ -23,6 +23,7 @@ from accelcheck.ir.values import Array, Quantized, Value, is_float, real
 _WATCHED, _PUSH, _PUSHED_SHARE, _PROVOKED = 16, 3, 0.4, 32
 # Provoked samples are extremes already, and get half the margin of the others.
 _PROVOKED_WEIGHT = 0.5
+_LOUDNESS = 2.5
 
 Step = Callable[[int, Node, list[Value | None]], Sequence[Value]]
 
@@ -36,7 +37,9 @@ class Samples:
     farthest: dict[str, Array]
     """For each element, the farthest that a sample came from the centre."""
     lost: dict[str, Array]
-    """Of outputs: the elements that rounding decides to be a finite number or not."""
+    """Of outputs: the elements that have no value to be held to."""
+    may_overflow: dict[str, Array] = field(default_factory=dict)
+    """Of outputs: the elements that are finite, but not in every sample."""
     deviations: dict[str, list[Array]] = field(default_factory=dict)
     """Of outputs: each sample, less the centre."""
     count: int = 0
@@ -47,6 +50,16 @@ class Samples:
     is_provoked: bool = False
     knows_undefined: bool = False
     """Whether `lost` holds the elements that ONNX leaves undefined too."""
+
+
+@dataclass(frozen=True)
+class Provoked:
+    """How samples differ from ordinary ones."""
+
+    pushes: Mapping[Node, Array] = field(default_factory=dict)
+    """How far each step's input may be pushed."""
+    loudness: float = 1
+    weight: float = 1
 
 
 class Spread:
@@ -82,14 +95,20 @@ class Spread:
         for sample in range(count):
             due = [row for row in rows if self.frames[row].count <= sample]
             draws += [(sample, due[chunk]) for chunk in chunks(self.graph, len(due))]
-        self._add(draws, {})
+        self._add(draws, Provoked())
         return [self.frames[row] for row in rows]
 
     def provoke(self, row: int) -> None:
         """Add samples that often turn the steps which ordinary samples only came near."""
-        tensors, samples = self.graph.tensors, self.frames[row]
-        steps = [node for node in self.nodes if is_step(self.graph, node) and node.inputs[0] in tensors]
-        steps = [node for node in steps if tensors[node.inputs[0]].shape == tensors[node.outputs[0]].shape]
+        samples = self.frames[row]
+        # Where a tensor meets its own maximum, neither side can be pushed alone. Only louder roundings reach further.
+        is_loud = any(meets_itself(self.graph, node) for node in self.nodes)
+        provoked = Provoked(self._pushes(row), _LOUDNESS if is_loud else 1, _PROVOKED_WEIGHT)
+        self._add([(samples.count + extra, [row]) for extra in range(_PROVOKED)], provoked)
+        samples.is_provoked = True
+
+    def _pushes(self, row: int) -> dict[Node, Array]:
+        steps = [node for node in self.nodes if can_be_pushed(self.graph, node)]
         watcher = copy.copy(self)
         watcher.names = [name for node in steps for name in (node.inputs[0], node.outputs[0])]
         watcher.inner, watcher.outputs, watcher.frames = (), (), {}
@@ -99,8 +118,7 @@ class Spread:
             x, y = node.inputs[0], node.outputs[0]
             never_turned = seen.farthest[y] <= NEGLIGIBLE * np.abs(seen.centre[y].astype(np.float64))
             pushes[node] = (_PUSH * seen.farthest[x] * never_turned).reshape(self.graph.call_shape(x))
-        self._add([(samples.count + extra, [row]) for extra in range(_PROVOKED)], pushes)
-        samples.is_provoked = True
+        return pushes
 
     def _start(self, rows: Sequence[int]) -> None:
         constants = self._exact_constants
@@ -118,7 +136,7 @@ class Spread:
                 farthest = {name: np.zeros(array.shape) for name, array in centre.items()}
                 self.frames[row] = Samples(centre, farthest, {name: np.zeros((), bool) for name in self.outputs})
 
-    def _add(self, draws: Sequence[tuple[int, Sequence[int]]], pushes: Mapping[Node, Array]) -> None:
+    def _add(self, draws: Sequence[tuple[int, Sequence[int]]], provoked: Provoked) -> None:
         """Each draw is the number of a sample, and a chunk of frames."""
         constants = self._plain_constants
 
@@ -129,30 +147,31 @@ class Spread:
                 if name in self.rounded and not isinstance(x, Quantized) and is_float(x.dtype):
                     values[name] = Noise(sample, -1 - index, rows[0]).scaled(x, format_of(self.graph, name).ulp / 2)
             try:
-                return self._evaluate(values, constants, partial(self._jittered, sample, rows[0], pushes))
+                return self._evaluate(values, constants, partial(self._jittered, sample, rows[0], provoked))
             except IndexError, ValueError:  # A sample that moves an index out of its range tells nothing.
                 return {}
 
-        weight = _PROVOKED_WEIGHT if pushes else 1
         for (_, rows), results in zip(draws, in_parallel(self.graph, sampled, draws), strict=True):
             for index, row in enumerate(rows):
                 self.frames[row].count += 1
                 frame = {name: array[index % len(array), ...] for name, array in results.items()}
-                moved = [self._note(self.frames[row], name, value, weight) for name, value in frame.items()]
+                moved = [self._note(self.frames[row], name, value, provoked.weight) for name, value in frame.items()]
                 self.frames[row].turned += any(moved)
 
     def _jittered(
-        self, sample: int, frame: int, pushes: Mapping[Node, Array], index: int, node: Node, inputs: list[Value | None]
+        self, sample: int, frame: int, provoked: Provoked, index: int, node: Node, inputs: list[Value | None]
     ) -> list[Value]:
-        kind, noise = self.kinds[index], Noise(sample, index, frame)
+        kind, noise, pushes = self.kinds[index], Noise(sample, index, frame), provoked.pushes
         if node in pushes and (x := inputs[0]) is not None:
             chance = noise.like(real(x))
             inputs = [real(x) + pushes[node] * np.sign(chance) * (np.abs(chance) < _PUSHED_SHARE), *inputs[1:]]
+        noise.loudness = provoked.loudness
         outputs = [self._plain(y) for y in jittered(node, inputs, kind, noise)]
-        y = outputs[0]
-        if kind.is_narrow and isinstance(y, np.ndarray) and y.dtype.kind == "f" and np.abs(y).max() > kind.largest:
+        # A device may compute in a wider type, so only every second sample overflows.
+        if kind.is_narrow and sample % 2 and isinstance(y := outputs[0], np.ndarray) and y.dtype.kind == "f":
             # A value rounds to infinity only half a step past the largest.
-            outputs[0] = np.where(np.abs(y) > kind.largest * (1 + kind.ulp), y * np.inf, y)
+            too_large = np.abs(y) > kind.largest * (1 + kind.ulp)
+            outputs[0] = np.where(too_large, y * np.inf, y) if too_large.any() else y
         return outputs
 
     @np.errstate(all="ignore")
@@ -164,7 +183,8 @@ class Spread:
             deviation = np.nan_to_num(deviation, posinf=0, neginf=0)
             if name in self.outputs:
                 finite = [np.isfinite(each.astype(dtype).astype(np.float64)) for each in (value, centre)]
-                samples.lost[name] = samples.lost[name] | (finite[0] != finite[1])
+                samples.lost[name] = samples.lost[name] | (finite[0] & ~finite[1])
+                samples.may_overflow[name] = samples.may_overflow.get(name, False) | (finite[1] & ~finite[0])
         sizes = np.abs(deviation)
         samples.farthest[name] = np.maximum(samples.farthest[name], sizes)
         if name in self.outputs:

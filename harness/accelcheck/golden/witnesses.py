@@ -15,7 +15,9 @@ def witnesses(
     graph: Graph, nodes: Collection[Node], observed: Mapping[str, Array], codes: Collection[str]
 ) -> dict[str, Array]:
     """By the output of each such step or ranking among `nodes`, the device's values for it."""
-    found = (_witness(graph, nodes, name, frames, name in codes) for name, frames in observed.items())
+    # The tensor nearest to a step has the last word, as a Clip or a Relu after it hides some of its values.
+    names = [name for name in reversed(list(graph.tensors)) if name in observed]
+    found = (_witness(graph, nodes, name, observed[name], name in codes) for name in names)
     return dict(filter(None, found))
 
 
