@@ -162,6 +162,7 @@ def tied():
 def test_a_spread_that_is_as_wide_as_the_outputs_is_said_and_is_no_pass_in_most_frames(tied):
     build, inputs, outputs = tied
     build.run(inputs=inputs, device_outputs=outputs).assert_fails("outputs", match="^vacuous: 12 of 12 frames are far")
+    build.run(inputs=inputs).assert_passed()
     found = build.run(inputs=inputs, device_outputs=np.vstack([outputs[:3], build.model.golden(inputs[3:])]))
     found.assert_passed()
     assert "in 3 frames rounding allows errors of over half the outputs' size" in found.checks["outputs"].message

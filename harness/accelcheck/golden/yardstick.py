@@ -65,7 +65,8 @@ class Yardstick:
         left = np.flatnonzero([each.is_open for each in verdicts])
         outputs = rows_of(outputs, left)
         found = self.settle([verdicts[index] for index in left], outputs, searches=False)
-        return not any(each.difference for each in found) and not self.drift(rows[left], outputs)
+        # A run of loose frames is no pass either.
+        return not any(each.difference or each.is_loose for each in found) and not self.drift(rows[left], outputs)
 
     def by_bounds(self, rows: Array, outputs: Arrays, searches: bool, tapped: Arrays | None = None) -> list[Verdict]:
         """With `tapped`, these inner tensors are judged too, and show which way their borderline values went."""
