@@ -61,5 +61,7 @@ def row(name):
 
 
 if __name__ == "__main__":
+    # Both sides get the same single core.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     rows = map(row, sys.argv[1:] or built_in_models())
     print(table(("model", "golden (ms)", "qonnx (ms)", "at batch", "speed"), rows))

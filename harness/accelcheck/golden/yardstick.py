@@ -25,6 +25,7 @@ _SEARCH_ELEMENTS, _LONG_SEARCH_ELEMENTS = 1 << 23, 1 << 25
 # Evaluating a node for one frame alone costs as much as this many elements.
 _CALL_ELEMENTS = 1 << 12
 _FULL_SEARCHES = 3
+_LARGE_ELEMENTS, _FIRST_STEPS = 1 << 22, 4
 _LAYERS = PRODUCTS | RECURRENT | {"MatMulInteger", "ConvInteger", "Einsum", "Attention", "DeformConv"}
 
 
@@ -70,6 +71,8 @@ class Yardstick:
 
     def by_bounds(self, rows: Array, outputs: Arrays, searches: bool, tapped: Arrays | None = None) -> list[Verdict]:
         """With `tapped`, these inner tensors are judged too, and show which way their borderline values went."""
+        if len(rows) and self._bounds_help and not tapped and self._is_hopeless:
+            self._bounds_help = False
         if not len(rows) or not (self.is_shallow if tapped else self._bounds_help):
             return [Verdict(row, "wrong", is_open=True) for row in rows.tolist()]
         terms, observed = self.terms, {**(tapped or {}), **outputs}
@@ -93,6 +96,18 @@ class Yardstick:
                 difference = replace(difference, layer=evaluator.layer(candidate.tensor))
             verdicts.append(Verdict(row, "wrong", difference, candidate.tensor, outcome, candidate.has_few_choices))
         return verdicts
+
+    @cached_property
+    def _is_hopeless(self) -> bool:
+        """Whether a large network has too many borderline values in its first layers alone, which cost little."""
+        if self.elements < _LARGE_ELEMENTS or self.terms.codes:
+            return False
+        if not (steps := [node.outputs[0] for node in self.nodes if is_step(self.graph, node)][:_FIRST_STEPS]):
+            return False
+        feeds, last = rows_of(self.feeds, [0]), self.graph.tensors[steps[-1]]
+        evaluator = BoundedEvaluator(self.terms, feeds, {last.name: np.zeros((1, *last.frame_shape), last.dtype)}, {})
+        evaluator.run([first := Candidate(0)])
+        return len(first.open) > MOST_CHOICES
 
     def _evaluated(self, terms: Terms, rows: Array, observed: Arrays) -> tuple[BoundedEvaluator, list[Candidate]]:
         feeds = rows_of(self.feeds, rows)
