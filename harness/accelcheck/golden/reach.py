@@ -40,7 +40,11 @@ def meets_itself(graph: Graph, node: Node) -> bool:
     operands = graph.varying(node)
     if len(operands) != 2 or not _holds_floats(graph, operands):
         return False
-    return not _selected_from(graph, operands[0]).isdisjoint(_selected_from(graph, operands[1]))
+    first, second = (_selected_from(graph, name) for name in operands)
+    if node.op == "Sub":
+        # Not a range, which is one selection less another, and seldom zero.
+        return operands[0] in second or operands[1] in first
+    return not first.isdisjoint(second)
 
 
 def _follows_itself(graph: Graph, step: Node) -> bool:
