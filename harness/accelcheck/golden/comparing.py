@@ -108,19 +108,23 @@ class _Comparing:
                 self._judge_together()
 
     def _judge_together(self) -> None:
-        """The whole window shows a small fault, and its parts one that comes late."""
         window, self.window = self.window, []
-        parts = itertools.batched(window, _FRAMES_IN_PART, strict=False) if len(window) > _FRAMES_IN_PART else ()
-        for rows in map(np.array, [window, *parts] if window and not self.result.failed else ()):
-            if drift := self.yardstick.drift(rows, rows_of(self.observed, rows)):
-                frames = f"frames {rows[0]} to {rows[-1]}"
-                self.result.drift = f"each frame is within its bounds, but {frames} together are wrong. {drift}"
-                self.first = rows[:_FRAMES_FOR_LAYERS].tolist()
-                break
+        if window and not self.result.failed:
+            self._find_drift(window)
         # The first frames are asked about again, when dead devices are tried.
         for row in window:
             if row > _KEPT_FRAMES:
                 del self.yardstick.sampled.spread.frames[row]
+
+    def _find_drift(self, window: list[int]) -> None:
+        """The whole window shows a small fault, and its parts one that comes late."""
+        parts = itertools.batched(window, _FRAMES_IN_PART, strict=False) if len(window) > _FRAMES_IN_PART else ()
+        for rows in map(np.array, [window, *parts]):
+            if drift := self.yardstick.drift(rows, rows_of(self.observed, rows)):
+                frames = f"frames {rows[0]} to {rows[-1]}"
+                self.result.drift = f"each frame is within its bounds, but {frames} together are wrong. {drift}"
+                self.first = rows[:_FRAMES_FOR_LAYERS].tolist()
+                return
 
     def _is_far(self, frame: int) -> bool:
         pairs = ((self.observed[name][frame], array[frame]) for name, array in self.yardstick.expected.items())

@@ -51,9 +51,8 @@ class Noise:
         if self.sample % 2:
             bits = np.atleast_1d(x).astype(np.float32, copy=False).view(np.uint32) ^ np.uint32(self._key())
             bits *= np.uint32(self._key() | 0x4000_0001)
-            return np.multiply(bits.view(np.int32), np.float32(self.loudness * 2.0**-31), dtype=np.float32).reshape(
-                x.shape
-            )
+            unit = np.float32(self.loudness * 2.0**-31)
+            return np.multiply(bits.view(np.int32), unit, dtype=np.float32).reshape(x.shape)
         table, noise = _table(max(1 << 16, 2 << x.size.bit_length())), np.empty_like(x, np.float32)
         numbers = table[self._key(self.frame) % (len(table) // 2) :][: x.size]
         np.multiply(numbers, np.float32(self.loudness), out=noise.ravel("K"))

@@ -47,9 +47,10 @@ def meets_itself(graph: Graph, node: Node) -> bool:
     return not first.isdisjoint(second)
 
 
-def _follows_itself(graph: Graph, step: Node) -> bool:
-    makers = (graph.producers.get(name) for name in graph.varying(step))
-    return any(node and node.op == "Sub" and meets_itself(graph, node) for node in makers)
+def _follows_itself(graph: Graph, node: Node) -> bool:
+    """Whether it is the step after such a difference, which must be sampled with it."""
+    makers = (graph.producers.get(name) for name in graph.varying(node))
+    return is_step(graph, node) and any(each and each.op == "Sub" and meets_itself(graph, each) for each in makers)
 
 
 def can_be_pushed(graph: Graph, node: Node) -> bool:
@@ -138,13 +139,11 @@ def tail_starts(graph: Graph, nodes: Sequence[Node], outputs: Collection[str], s
         if not (read := [name for name in node.outputs if name in joins]):
             continue
         count = max(joins[name] for name in read) + _joins(graph, node)
-        # The step after such a difference must see it sampled too.
-        if is_step(graph, node) and _follows_itself(graph, node):
-            starts += read
-            continue
         makes_index = node.op in RANKING_OPS or len(node.outputs) > 1 or (node.op == "Cast" and is_step(graph, node))
-        is_carried = _has_rule(graph, node) and not _reads_index(graph, node)
-        is_carried = is_carried and (not makes_index or node.outputs[-1] in shown)
+        hides_index = makes_index and node.outputs[-1] not in shown
+        is_carried = _has_rule(graph, node) and not (
+            hides_index or _reads_index(graph, node) or _follows_itself(graph, node)
+        )
         if is_carried and count <= _MOST_TAIL_JOINS:
             joins |= {name: max(count, joins.get(name, 0)) for name in graph.varying(node)}
         else:

@@ -109,6 +109,8 @@ class Spread:
 
     def _pushes(self, row: int) -> dict[Node, Array]:
         steps = [node for node in self.nodes if can_be_pushed(self.graph, node)]
+        if not steps:
+            return {}
         watcher = copy.copy(self)
         watcher.names = [name for node in steps for name in (node.inputs[0], node.outputs[0])]
         watcher.inner, watcher.outputs, watcher.frames = (), (), {}
