@@ -114,12 +114,12 @@ def test_a_maximum_equals_one_of_its_inputs_however_they_were_rounded(by_differe
     assert judged(model, x, 0 * right).counts["wrong"] == judged(model, x, 0.6 * right).counts["wrong"] == 6
 
 
-@pytest.mark.parametrize("seed", [0, 13])
+@pytest.mark.parametrize("seed", [0, 13, 17, 36])
 def test_a_device_that_sums_in_bfloat16_may_pick_other_peaks(seed):
     net = Network(ml_dtypes.bfloat16, np.random.default_rng(seed))
     shape = (1, 6, net.width)
     y = net.dense(net.activated(net.input("x", shape, net.dtype)))
-    x = np.random.default_rng(seed).uniform(-1, 1, (20, *shape[1:])).astype(net.dtype)
+    x = np.random.default_rng(seed).uniform(-1, 1, (100, *shape[1:])).astype(net.dtype)
     sums = rounding_every_step(net.model({y: shape}, 22, net.dtype), x)[y]
     is_top = net.node("Equal", y, net.node("ReduceMax", y, net.constant([1], np.int64)))
     model = model_of(net, name := net.node("Where", is_top, y, net.number(0)), opset=22)

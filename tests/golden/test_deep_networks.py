@@ -79,6 +79,13 @@ def test_a_healthy_network_passes_whatever_it_ends_in(last):
     assert found.metrics["undecided_frames"] or last == "ArgMax"
 
 
+def test_a_large_network_that_goes_straight_to_the_spread_is_still_judged(monkeypatch):
+    monkeypatch.setattr("accelcheck.golden.yardstick._LARGE_ELEMENTS", 1)
+    model = eight_bit_network()
+    run(model, model, None).assert_passed()
+    run(model, with_weights_off(model, 3, 0.05), None).assert_fails("outputs", match="differ|together")
+
+
 def test_a_pass_by_the_spread_says_so():
     model = eight_bit_network()
     found = run(model, model, model)
@@ -166,6 +173,14 @@ def test_a_spread_that_is_as_wide_as_the_outputs_is_said_and_is_no_pass_in_most_
     found = build.run(inputs=inputs, device_outputs=np.vstack([outputs[:3], build.model.golden(inputs[3:])]))
     found.assert_passed()
     assert "in 3 frames rounding allows errors of over half the outputs' size" in found.checks["outputs"].message
+
+
+def test_outputs_that_only_a_wide_spread_takes_do_not_count_as_passing_for_a_dead_device(tied):
+    build, inputs, outputs = tied
+    frames, name = {"input": inputs.astype(np.float32)}, build.model.outputs[0].name
+    comparison = build.model.compare(frames, build.model.evaluate(frames), {name: outputs})
+    assert not comparison.failed
+    assert not comparison.rules.accepts(np.arange(len(outputs)), {name: outputs})
 
 
 @pytest.mark.parametrize(("source", "words"), [(None, "Every element has the same value"), (3, "those of frame 3")])
